@@ -1,0 +1,57 @@
+"""The one way from a camera frame to a network input, and from a network's map back to the frame."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from runtime.errors import InputError
+
+MAX_PIXELS = 128_000_000
+
+
+def check_frame(frame: object) -> None:
+    """Raise `InputError` unless `frame` is uint8 BGR or grey."""
+    if not isinstance(frame, np.ndarray):
+        hint = " (cv2.imread and VideoCapture.read give None when they fail)" if frame is None else ""
+        raise InputError(f"a frame must be a NumPy array, got {type(frame).__name__}{hint}")
+    if frame.dtype != np.uint8:
+        raise InputError(f"a frame must be uint8 with values 0-255, got {frame.dtype}")
+    if frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,)) or frame.size == 0:
+        raise InputError(f"a frame must be HxWx3 (BGR) or HxW (grey) and not empty, got shape {frame.shape}")
+    if frame.shape[0] * frame.shape[1] > MAX_PIXELS:
+        raise InputError(f"a frame may have {MAX_PIXELS // 10**6} megapixels at most, got shape {frame.shape}")
+
+
+def prepare(frame: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Resize `frame` into `out` (contiguous uint8, HxWx3 or HxWx1) without aliasing, and return `out`."""
+    check_frame(frame)
+    height, width, channels = out.shape
+    # Exact halving reads every pixel, as INTER_AREA does, but is OpenCV's only vectorised area path.
+    while True:
+        across = 2 if frame.shape[1] >= 2 * width else 1
+        down = 2 if frame.shape[0] >= 2 * height else 1
+        if across == down == 1:
+            break
+        w, h = frame.shape[1] // across, frame.shape[0] // down
+        method = cv2.INTER_AREA if across == down else cv2.INTER_LINEAR
+        frame = cv2.resize(frame[: h * down, : w * across], (w, h), interpolation=method)
+    colour = frame.shape[2:] == (3,)
+    if colour and channels == 1:
+        frame = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+    # Two bilinear taps are too narrow a filter for the steepest reductions that remain.
+    taps = (3 if frame.shape[1] > 1.5 * width else 1, 3 if frame.shape[0] > 1.5 * height else 1)
+    if taps != (1, 1):
+        frame = cv2.GaussianBlur(frame, taps, 0)
+    if channels == 3 and not colour:
+        cv2.cvtColor(cv2.resize(frame, (width, height)), cv2.COLOR_GRAY2BGR, dst=out)
+    else:
+        cv2.resize(frame, (width, height), dst=out)
+    return out
+
+
+def resize_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Nearest-neighbour resize about pixel centres. The result never shares memory with `mask`."""
+    # Widening the few rows first leaves only whole-row copies at full size.
+    widened = cv2.resize(mask, (width, len(mask)), interpolation=cv2.INTER_NEAREST_EXACT)
+    return widened.take((2 * np.arange(height) + 1) * len(mask) // (2 * height), axis=0)

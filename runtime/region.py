@@ -1,0 +1,36 @@
+"""The part of the picture that shows the belt."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from runtime.errors import InputError
+
+
+class Region:
+    """A polygon whose corners are shares of the frame's width and height. No corners means the whole frame."""
+
+    def __init__(self, corners: Sequence[Sequence[float]] = ()) -> None:
+        self.corners = np.array(corners or [[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+        if len(self.corners) < 3 or not ((self.corners >= 0) & (self.corners <= 1)).all():
+            raise InputError("a belt region needs three or more corners, all inside the frame")
+        self._low, self._high = self.corners.min(0).tolist(), self.corners.max(0).tolist()
+        if cv2.contourArea(self.corners) < 0.01:
+            raise InputError("the belt region covers under 1 % of the frame; give its corners in order around it")
+
+    def box(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """x1, y1, x2, y2 around the polygon, in a frame of this size. The network sees only this."""
+        x1, y1 = min(round(self._low[0] * width), width - 1), min(round(self._low[1] * height), height - 1)
+        return x1, y1, max(round(self._high[0] * width), x1 + 1), max(round(self._high[1] * height), y1 + 1)
+
+    def crop(self, frame: np.ndarray) -> np.ndarray:
+        x1, y1, x2, y2 = self.box(frame.shape[1], frame.shape[0])
+        return frame[y1:y2, x1:x2]
+
+    def mask(self, width: int, height: int) -> np.ndarray:
+        """1 inside the polygon and 0 outside, for the crop resized to this size."""
+        corners = (self.corners - self._low) / np.subtract(self._high, self._low) * (width - 1, height - 1)
+        return cv2.fillPoly(np.zeros((height, width), np.uint8), [corners.round().astype(np.int32)], (1,))

@@ -1,0 +1,1 @@
+"""Commands and applications. Heavy imports wait until a command needs them."""

@@ -1,0 +1,102 @@
+"""What the commands share: options, reports, and exit codes with no traceback for a user's mistake."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+TARGETS = ("auto", "cpu", "tensorrt", "tensorrt-rtx")
+PRECISIONS = ("fp32", "fp16", "int8")
+_EXTRAS = {"filelock": "export", "jinja2": "report", "matplotlib": "report", "onnx": "export"} | dict.fromkeys(
+    ("onnxsim", "safetensors", "timm", "torch", "torchvision"), "train"
+)
+
+
+class Program(click.Group):
+    """Exits 1 for a failed check and 2 for bad input."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs["context_settings"] = {"help_option_names": ["-h", "--help"], "show_default": True}
+        super().__init__(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ModuleNotFoundError as error:
+            if error.name not in _EXTRAS:
+                raise
+            code, message = 2, f'this needs {error.name}; in the checkout, run pip install ".[{_EXTRAS[error.name]}]"'
+        except OSError as error:
+            code, message = 2, f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            from runtime.errors import CheckError, CoalEdgeError
+
+            if not isinstance(error, CoalEdgeError):
+                raise
+            code, message = 1 if isinstance(error, CheckError) else 2, str(error)
+        say(f"Error: {message}")
+        ctx.exit(code)
+
+
+class Size(click.ParamType):  # type: ignore[type-arg]
+    name = "WxH"
+
+    def __init__(self, least: int, most: int) -> None:
+        self._least, self._most = least, most
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
+        match = re.fullmatch(r"\s*(\d{1,9})\s*[xX*\u00d7]\s*(\d{1,9})\s*", value)
+        if not match or not all(self._least <= int(side) <= self._most for side in match.groups()):
+            self.fail(f"{value!r} is not a size like 640x480 with sides of {self._least} to {self._most}", param, ctx)
+        return int(match[1]), int(match[2])
+
+
+class Positive(click.FloatRange):
+    """Above 0 and finite; FloatRange alone lets NaN through."""
+
+    name = "number"
+
+    def __init__(self, most: float | None = None) -> None:
+        super().__init__(0, most, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value!r} is not a finite number", param, ctx)
+        return number
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
+model_argument = click.argument("model", type=PATH, default="model")
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def report(as_json: bool, figures: dict[str, Any], lines: list[str], passed: bool = True) -> None:
+    click.echo(to_json(figures) if as_json else "\n".join(lines))
+    if not passed:
+        raise click.exceptions.Exit(1)
+
+
+def to_json(figures: Any) -> str:
+    """Strict JSON, in which NaN and infinity become null."""
+    return json.dumps(json.loads(json.dumps(figures, default=str), parse_constant=lambda _: None))

@@ -1,0 +1,1 @@
+"""Scoring a model on labelled data, through the same calls that control software makes."""

@@ -1,0 +1,116 @@
+"""An inspector's accuracy: how it ranks frames and pixels, and what it does at its stored threshold."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from runtime import InputError, Inspector
+from sdk.page import Section, Table, plot, text_table, write_page
+from sdk.pictures import caption, inspection_overlay, sheet, tile
+from train.metrics import Ranking, wilson_interval
+from train.readers.images import read_image, write_image
+from train.readers.mvtec import Case, scoring_cases
+from train.readers.parallel import read_all, refuse
+
+_WORST = 8
+# Pixels are counted by their heat's top 16 bits, so memory does not grow with the data set.
+_LEVELS = 2**15
+
+
+def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None) -> tuple[dict[str, Any], list[str]]:
+    cases, rows = scoring_cases(data), []
+    pixels = np.zeros((2, _LEVELS))
+    problems: list[str] = []
+    progress = tqdm(cases, unit="frame", leave=False, disable=None)
+    for _, (row, counts) in read_all(lambda case: _judge(model, case), progress, problems):
+        rows.append(row)
+        pixels += counts
+    refuse(problems)
+    scores, located = np.array(rows).T
+    faults, alarms = np.array([case.fault for case in cases]), scores > model.threshold
+    images, by_pixel = Ranking(scores, faults), Ranking(np.arange(_LEVELS), pixels[1], pixels[0])
+    false_alarms, normals = int(np.sum(alarms & ~faults)), int(np.sum(~faults))
+    figures = rank_and_decide(scores, faults, alarms) | {
+        "false_alarm_rate": _share(alarms[~faults]),
+        "false_alarm_interval": [round(bound, 4) for bound in wilson_interval(false_alarms, normals)],
+        "false_alarm_rate_asked": model.manifest.training["false_alarm_rate"],
+        "pixel_auroc": by_pixel.auroc,
+        "pixel_ap": by_pixel.average_precision,
+        "located": _share(located[alarms & ~np.isnan(located)]),
+        "threshold": model.threshold,
+        "normal_frames": normals,
+        "fault_frames": len(cases) - normals,
+        "unjudged": int(np.isinf(scores).sum()),
+        "backend": model.backend,
+        "precision": model.precision,
+    }
+    summary: Table = [("figure", "value"), *figures.items()]
+    kinds = np.array([case.kind for case in cases])
+    picks = {str(kind): (kinds == kind) | ~faults for kind in np.unique(kinds[faults])}
+    figures["classes"] = {kind: rank_and_decide(scores[p], faults[p], alarms[p]) for kind, p in picks.items()}
+    by_class: Table = [
+        ("fault", "AUROC", "AP", "F1", "recall"),
+        *((kind, *own.values()) for kind, own in figures["classes"].items()),
+    ]
+    if report:
+        order = np.argsort(scores, kind="stable")
+        worst = [*order[faults[order]][:_WORST], *order[~faults[order]][::-1][: _WORST // 2]]
+        pictures = {"roc": _roc(images), "worst": sheet([_tile(model, cases[index]) for index in worst], 4)}
+        for name, picture in pictures.items():
+            write_image(report / f"{name}.png", picture)
+        legend = "The faults that scored lowest, outlined in yellow, then the normal frames that scored highest."
+        sections = [Section("Summary", table=summary), Section("By kind", table=by_class)]
+        sections += [Section("ROC", picture=pictures["roc"]), Section("Worst", legend, picture=pictures["worst"])]
+        write_page(report / "report.html", f"{model.folder.path.name} on {data.name}", sections)
+    return figures, [*text_table(summary), "", *text_table(by_class)]
+
+
+def rank_and_decide(scores: np.ndarray, faults: np.ndarray, alarms: np.ndarray) -> dict[str, Any]:
+    ranking = Ranking(scores, faults)
+    f1 = float(2 * np.sum(alarms & faults) / (alarms.sum() + faults.sum())) if faults.any() else math.nan
+    return {"auroc": ranking.auroc, "ap": ranking.average_precision, "f1": f1, "recall": _share(alarms[faults])}
+
+
+def _share(flags: np.ndarray) -> float:
+    return float(flags.mean()) if flags.size else math.nan
+
+
+def _truth(case: Case, frame: np.ndarray) -> np.ndarray | None:
+    if case.mask is None:
+        return None if case.fault else np.zeros(frame.shape[:2], bool)
+    mask = np.atleast_3d(read_image(case.mask)).max(2)
+    if mask.shape != frame.shape[:2]:
+        raise InputError(f"{case.mask}: is not the size of {case.path.name}")
+    return mask > mask.max() // 2  # 0/1, 0/255 and soft edges alike
+
+
+def _judge(model: Inspector, case: Case) -> tuple[tuple[float, float], np.ndarray]:
+    """The score, whether a box touches the fault, and the counts of normal and faulty pixels by heat."""
+    frame = read_image(case.path)
+    result, truth = model(frame), _truth(case, frame)
+    if truth is None or result.status != "ok":
+        return (result.score, math.nan), np.zeros((2, _LEVELS))
+    levels = (np.abs(result.heatmap).view(np.uint32) >> 16) + truth * np.uint32(_LEVELS)
+    located = any(truth[y1:y2, x1:x2].any() for x1, y1, x2, y2 in result.boxes) if truth.any() else math.nan
+    return (result.score, located), np.bincount(levels.ravel(), minlength=2 * _LEVELS).reshape(2, -1)
+
+
+def _roc(ranking: Ranking) -> np.ndarray:
+    x, y = (counts / max(counts[-1], 1) for counts in (ranking.false_alarms, ranking.hits))
+    return plot(lambda axes: axes.plot(x, y), xlabel="false-alarm rate", ylabel="recall")
+
+
+def _tile(model: Inspector, case: Case) -> np.ndarray:
+    frame = read_image(case.path)
+    result, truth = model(frame), _truth(case, frame)
+    picture = inspection_overlay(frame, result)
+    if truth is not None:
+        contours, _ = cv2.findContours(truth.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(picture, contours, -1, (0, 255, 255), 1 + frame.shape[1] // 640)
+    return caption(tile(picture), f"{result.score:.2f} {case.kind}/{case.path.stem}")

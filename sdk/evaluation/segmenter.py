@@ -1,0 +1,137 @@
+"""A segmenter's accuracy, at the photos' own size."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from runtime import UNKNOWN, InputError, Segmenter
+from sdk.page import Section, Table, text_table, write_page
+from sdk.pictures import mask_tile, sheet
+from train.augment.conditions import CONDITIONS
+from train.metrics import Confusion, boundary_error
+from train.readers.classes import Classes, Tally, decide_classes
+from train.readers.images import write_image
+from train.readers.layouts import Collection, Photo, find_photos
+from train.readers.parallel import read_all, refuse
+from train.readers.shapes import label_key
+
+CONDITION_STRENGTH = 0.8
+_WORST = 8
+
+
+@dataclass(frozen=True)
+class Scores:
+    confusion: Confusion
+    conditions: dict[str, Confusion]
+    frames: list[tuple[Photo, float, float]]  # mIoU and boundary error
+    unjudged: int
+
+
+def score_photos(
+    segment: Callable[[np.ndarray], np.ndarray], photos: list[Photo], classes: Classes, conditions: bool
+) -> Scores:
+    """`segment` gives a frame's mask. A photo gets the same simulated dust, glare and so on in every run."""
+    count, changes = len(classes.names), CONDITIONS if conditions else {}
+
+    def score(photo: Photo) -> tuple[list[Confusion], float]:
+        image, drawing = photo.read()
+        truth, mask = classes.indices(drawing, photo.label_path), segment(image)
+        confusions = [Confusion(count).add(truth, mask)]
+        for change in changes.values():
+            rng = np.random.default_rng(zlib.crc32(photo.path.name.encode(errors="replace")))
+            confusions.append(
+                Confusion(count).add(truth, segment(change(np.atleast_3d(image), rng, CONDITION_STRENGTH)))
+            )
+        return confusions, boundary_error(truth, mask)
+
+    totals, frames, unjudged = [Confusion(count) for _ in range(1 + len(changes))], [], 0
+    problems: list[str] = []
+    for photo, (confusions, error) in read_all(score, tqdm(photos, unit="photo", leave=False, disable=None), problems):
+        for total, confusion in zip(totals, confusions, strict=True):
+            total.counts += confusion.counts
+        frames.append((photo, confusions[0].miou, error))
+        unjudged += bool(confusions[0].counts[:, -1].any())
+    refuse(problems)
+    return Scores(totals[0], dict(zip(changes, totals[1:], strict=True)), frames, unjudged)
+
+
+def evaluate_segmenter(
+    model: Segmenter, data: Path, split: str | None = None, report: Path | None = None
+) -> tuple[dict[str, Any], list[str]]:
+    found = find_photos(data)
+    refuse(found.problems)
+    photos = found.of(split) if split else found.of("val", "test", "", "train")
+    if not photos:
+        raise InputError(f"{data}: has no {split} split")
+    classes = _classes(model, found, photos)
+    scores = score_photos(lambda frame: model(frame).mask, photos, classes, conditions=report is not None)
+    confusion = scores.confusion
+    errors = [error for *_, error in scores.frames if not math.isnan(error)]
+    worst = sorted(scores.frames, key=lambda frame: np.nan_to_num(frame[1], nan=1))[:_WORST]
+    figures = {
+        "miou": confusion.miou,
+        "pixel_accuracy": confusion.pixel_accuracy,
+        "boundary_error_px": float(np.mean(errors)) if errors else math.nan,
+        "photos": len(photos),
+        "unjudged": scores.unjudged,
+        "split": photos[0].split or "all",
+        "backend": model.backend,
+        "precision": model.precision,
+    }
+    summary: Table = [list(figures), list(figures.values())]
+    by_class: Table = [("class", "IoU"), *zip(classes.names, confusion.iou.tolist(), strict=True)]
+    figures |= {"iou": dict(by_class[1:]), "confusion": confusion.counts.tolist()}  # type: ignore[arg-type]
+    figures["worst"] = [photo.path for photo, *_ in worst]
+    if report:
+        figures["conditions"] = {name: changed.miou for name, changed in scores.conditions.items()}
+        pictures = sheet([one for photo, miou, _ in worst for one in _side_by_side(model, classes, photo, miou)], 4)
+        write_image(report / "worst.png", pictures)
+        sections = [Section("Summary", table=summary), Section("By class", table=by_class), *_details(scores, classes)]
+        sections.append(Section("Worst photos", "The labels, then the model's answer.", picture=pictures))
+        write_page(report / "report.html", f"{model.folder.path.name} on {data.name}", sections)
+    return figures, [*text_table(summary), "", *text_table(by_class)]
+
+
+def _classes(model: Segmenter, found: Collection, photos: list[Photo]) -> Classes:
+    """A data set that names the model's classes in another order is read by its own names."""
+    known, listed = Classes.of_model(model.manifest), [line for line in found.class_list() if line.strip()]
+    places = {label_key(name): index for index, name in enumerate(known.names)}
+    names = [label_key(line.partition("=")[0]) for line in listed]
+    if not listed or names == list(places) or not set(names) <= set(places):
+        return known
+    tally = Tally()
+    for photo, (_, drawing) in read_all(Photo.read, photos, []):
+        tally.add(drawing, photo.label_path)
+    return decide_classes(tally, listed, unlabelled="ignore").in_order_of(known) or known
+
+
+def _details(scores: Scores, classes: Classes) -> list[Section]:
+    counts = scores.confusion.counts
+    shares = (counts / np.maximum(counts.sum(1, keepdims=True), 1)).tolist()
+    matrix = [("", *classes.names, "unknown"), *((name, *row) for name, row in zip(classes.names, shares, strict=True))]
+    conditions = [
+        (name.replace("_", " "), changed.miou, changed.pixel_accuracy, scores.confusion.miou - changed.miou)
+        for name, changed in scores.conditions.items()
+    ]
+    return [
+        Section("Confusion", "Each row is a labelled class, and shows what its pixels were taken for.", matrix),
+        Section(
+            "Mine conditions",
+            f"Simulated on the same photos, at strength {CONDITION_STRENGTH}. Unknown ({UNKNOWN}) counts as wrong.",
+            [("condition", "mIoU", "pixel accuracy", "mIoU lost"), *conditions],
+        ),
+    ]
+
+
+def _side_by_side(model: Segmenter, classes: Classes, photo: Photo, miou: float) -> list[np.ndarray]:
+    image, drawing = photo.read()
+    truth = mask_tile(image, classes.indices(drawing, photo.label_path), classes.colours, photo.path.name)
+    return [truth, mask_tile(image, model(image).mask, classes.colours, f"mIoU {miou:.2f}")]

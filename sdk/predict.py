@@ -1,0 +1,128 @@
+"""Running a model over a picture, a folder or a video, and writing what it sees."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from runtime import InputError, Inspector, Segmenter
+from sdk.commands.console import to_json
+from sdk.pictures import caption, inspection_overlay, mask_overlay
+from sdk.relabel import LabelMeWriter
+from train.readers.images import IMAGE_SUFFIXES, find_files, read_image, write_image
+from train.readers.masks import write_mask
+from train.readers.parallel import read_ahead
+from train.readers.video import Video, VideoWriter
+
+_RESULTS = "results.jsonl"
+_OWN = ("masks", "overlays", "overlay.mp4")
+
+
+@dataclass(frozen=True)
+class _Job:
+    number: int
+    name: str  # of the output files, without a suffix
+    source: Path | np.ndarray
+    origin: dict[str, Any]
+
+
+def predict(model: Segmenter | Inspector, source: Path, output: Path, labelme: bool = False) -> dict[str, Any]:
+    """A picture that cannot be read is listed under `errors`, and does not stop the rest."""
+    if not source.exists():
+        raise InputError(f"{source}: no such file or folder")
+    video = Video(source) if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES else None
+    jobs = _frame_jobs(video) if video else _picture_jobs(source, output)
+    _check_output(source, output)
+    if labelme and not isinstance(model, Segmenter):
+        raise InputError("--labelme needs a segmenter")
+    statuses: Counter[str] = Counter()
+    errors, alarms = [], 0
+    with ExitStack() as stack:
+        labels = (
+            stack.enter_context(closing(LabelMeWriter(output / "labelme", model.manifest.classes))) if labelme else None
+        )
+        output.mkdir(parents=True, exist_ok=True)
+        lines = stack.enter_context((output / _RESULTS).open("w", encoding="utf-8"))
+        film = video and stack.enter_context(closing(VideoWriter(output / "overlay.mp4", video.fps)))
+        done = read_ahead(lambda job: _run(model, job, output, labels), jobs)
+        total = video.frame_count if video else len(list(jobs))
+        for job, future in tqdm(
+            stack.enter_context(closing(done)), total=total, unit="frame", leave=False, disable=None
+        ):
+            try:
+                record, overlay = future.result()
+                if film:
+                    film.write(overlay)
+            except InputError as error:
+                errors.append(str(error))
+                record = {"status": "unreadable", "error": str(error)} | (
+                    {"alarm": True} if model.task == "inspector" else {}
+                )
+            statuses[record["status"]] += 1
+            alarms += record.get("alarm", False)
+            lines.write(to_json(job.origin | record) + "\n")
+    summary = {"output": output, "frames": statuses.total(), "statuses": statuses, "errors": errors}
+    return summary | ({"alarms": alarms} if isinstance(model, Inspector) else {})
+
+
+def _check_output(source: Path, output: Path) -> None:
+    """An earlier prediction may be written over. A data set's masks, which have the same names, may not."""
+    for own in (output / name for name in _OWN):
+        if own.exists() and (not (output / _RESULTS).exists() or source.resolve().is_relative_to(own.resolve())):
+            raise InputError(f"{own}: exists, and would be written over; choose another place with -o")
+
+
+def _frame_jobs(video: Video) -> Iterable[_Job]:
+    for index, frame in video.frames():
+        yield _Job(index, f"{index:06}", frame, {"frame": index, "seconds": round(index / video.fps, 3)})
+
+
+def _picture_jobs(source: Path, output: Path) -> list[_Job]:
+    root, paths = (source, find_files(source)) if source.is_dir() else (source.parent, [source])
+    if source.is_dir() and (output / _RESULTS).exists():
+        own = [(output / name).resolve() for name in (*_OWN, "labelme")]
+        paths = [path for path in paths if not any(map(path.resolve().is_relative_to, own))]
+    if not paths:
+        raise InputError(f"{source}: holds no pictures")
+    stems = Counter(str(path.with_suffix("")).casefold() for path in paths)
+    jobs = []
+    for number, path in enumerate(paths):
+        relative = path.relative_to(root)
+        name = relative if stems[str(path.with_suffix("")).casefold()] > 1 else relative.with_suffix("")
+        jobs.append(_Job(number, name.as_posix(), path, {"source": relative.as_posix()}))
+    return jobs
+
+
+def _run(
+    model: Segmenter | Inspector, job: _Job, output: Path, labels: LabelMeWriter | None
+) -> tuple[dict[str, Any], np.ndarray]:
+    frame = read_image(job.source) if isinstance(job.source, Path) else job.source
+    record: dict[str, Any]
+    if isinstance(model, Segmenter):
+        result = model(frame)
+        write_mask(output / "masks" / f"{job.name}.png", result.mask, model.manifest.colours)
+        overlay = mask_overlay(frame, result.mask, model.manifest.colours)
+        if result.status != "ok":
+            caption(overlay, f"unknown: {result.status}")
+        counts = cv2.calcHist([result.mask], [0], None, [256], [0, 256]).ravel().tolist()
+        shares = {name: round(count / result.mask.size, 5) for name, count in zip(model.classes, counts, strict=False)}
+        record = {"status": result.status, "latency_ms": result.latency_ms, "mask": f"masks/{job.name}.png"}
+        record["shares"] = shares
+        if labels:
+            labels.add(job.number, job.name.replace("/", "_"), frame, result)
+    else:
+        verdict = model(frame)
+        overlay = inspection_overlay(frame, verdict)
+        record = {"status": verdict.status, "latency_ms": verdict.latency_ms, "score": verdict.score}
+        record |= {"alarm": verdict.alarm, "boxes": verdict.boxes.tolist()}
+    if isinstance(job.source, Path):
+        write_image(output / "overlays" / f"{job.name}.jpg", overlay)
+    return record, overlay

@@ -1,0 +1,1 @@
+"""Readers, metrics, augmentation, networks and training. Importing this package does not import torch."""

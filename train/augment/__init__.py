@@ -1,0 +1,1 @@
+"""Random changes to uint8 HxWxC pictures."""

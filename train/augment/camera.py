@@ -1,0 +1,43 @@
+"""What a camera does to a picture: the papers' noises, colour temperature, contrast and exposure."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from train.augment.conditions import Change
+from train.augment.fields import to_uint8
+
+
+def gaussian_noise(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    return to_uint8(image + rng.standard_normal(image.shape, np.float32) * np.float32(8 * strength))
+
+
+def uniform_noise(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    return to_uint8(image + (rng.random(image.shape, np.float32) - 0.5) * np.float32(24 * strength))
+
+
+def poisson_noise(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    levels_per_photon = 0.05 + 0.5 * strength
+    return to_uint8(rng.poisson(image / levels_per_photon) * levels_per_photon)
+
+
+def salt_and_pepper(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    height, width = image.shape[:2]
+    count = round(0.01 * strength * height * width)
+    image = image.copy()
+    image[rng.integers(height, size=count), rng.integers(width, size=count)] = 255 * rng.integers(2, size=(count, 1))
+    return image
+
+
+NOISES: dict[str, Change] = {
+    change.__name__: change for change in (gaussian_noise, uniform_noise, poisson_noise, salt_and_pepper)
+}
+
+
+def tone(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """Exposure, gamma, contrast and colour temperature, through one look-up table."""
+    gain, gamma, contrast, warmth = np.exp(strength * rng.uniform(-1, 1, 4) * (0.35, 0.2, 0.15, 0.08))
+    levels = (0.4 + ((np.arange(256) / 255) ** gamma - 0.4) * contrast) * gain * 255
+    balance = (1 / warmth, 1, warmth) if image.shape[2] == 3 else (1,)
+    return cv2.LUT(image, to_uint8(levels[None, :, None] * balance)).reshape(image.shape)

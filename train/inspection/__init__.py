@@ -1,0 +1,1 @@
+"""Training an inspector: its frames, and one lesson for each architecture."""

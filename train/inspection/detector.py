@@ -1,0 +1,115 @@
+"""Teaching the default inspector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from train.augment.camera import gaussian_noise, tone
+from train.augment.faults import add_fault
+from train.augment.fields import clouds, to_uint8
+from train.inspection.frames import Frames
+from train.inspection.lesson import InspectionLesson
+from train.networks.detector import CELL, Detector, DetectorGraph, relative_light
+from train.store import spread
+
+_CROP, _BATCH = 128, 16
+_HARDEST_CELLS = 4
+_MIXTURE_CELLS = 60_000
+# Each judge's spread on normal frames counts this much on the score's scale.
+_GAINS = (0.1, 0.07)
+
+
+class DetectorLesson(InspectionLesson):
+    network: Detector
+    graph: DetectorGraph
+
+    def __init__(self, frames: Frames, device: torch.device, encoder_weights: str) -> None:
+        super().__init__(frames, device)
+        self._inside = frames.inside
+        self.network = Detector(frames.normal.shape[2], encoder_weights)
+        self.graph = DetectorGraph(self.network, torch.from_numpy(self._inside)).to(device)
+        self.graph.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        taught = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        self.optimisers = [torch.optim.AdamW(taught, 3e-3, weight_decay=0.02, fused=True)]
+        self.steps_per_epoch = math.ceil(len(frames.taught) * self._inside.size / _CROP**2 / _BATCH)
+        self._fit_novelty()
+
+    @torch.no_grad()
+    def _fit_novelty(self) -> None:
+        rng, normal = np.random.default_rng(0), self.frames.normal
+        count = _MIXTURE_CELLS * 256 // self._inside.size + 1
+        frames = (tone(normal[index], rng, 0.5) for index in np.resize(spread(self.frames.taught, count), count))
+        features = (self.network.encoder(self.graph.normalise(batch))[-1] for batch in self.batches(frames))
+        self.network.novelty.fit(torch.cat([feature[0].flatten(1).T.cpu() for feature in features]))
+
+    def _vary(self, frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """What must not alarm: another exposure, uneven light, a little noise."""
+        if rng.random() < 0.2:
+            frame = to_uint8(frame * (1 + 0.1 * clouds(rng, frame.shape[1], frame.shape[0], 0))[..., None])
+        return gaussian_noise(frame, rng, 0.4 * rng.random()) if rng.random() < 0.1 else frame
+
+    def _crop(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        frame, donor = (self.frames.normal[index] for index in rng.choice(self.frames.taught, 2))
+        frame = tone(frame, rng, 1.0)
+        light = np.float32(np.mean(cv2.mean(frame, self._inside)[: frame.shape[2]]))
+        # Drawn past the edges and clipped, so that the frame's border is seen as often as its middle.
+        spare = np.maximum(np.subtract(frame.shape[:2], _CROP), 0)
+        top, left = np.clip(rng.integers(-_CROP // 4, spare + _CROP // 4 + 1), 0, spare)
+        down, across = 2 * rng.integers(2, size=2) - 1
+        window = np.s_[top : top + _CROP, left : left + _CROP]
+        crop, inside = (np.ascontiguousarray(layer[window][::down, ::across]) for layer in (frame, self._inside))
+        mask = np.zeros(inside.shape, np.float32)
+        for _ in range((0, 1, 1, 2)[rng.integers(4)]):
+            crop, added = add_fault(crop, donor, rng)
+            mask = np.maximum(mask, added)
+        return self._vary(crop, rng), light.reshape(1, 1, 1), inside[None], (mask * inside)[None]
+
+    def batch(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, ...]:
+        crops = tuple(np.stack(side) for side in zip(*(self._crop(rng) for _ in range(_BATCH)), strict=True))
+        # A labelled fault says nothing of where it is, so it joins once the head can already point at it.
+        if done < 0.3 or not len(self.taught_faults) or rng.random() < 0.5:
+            return crops
+        pair = self.frames.normal[rng.choice(self.frames.taught)], self.frames.faults[rng.choice(self.taught_faults)]
+        return (*crops, np.stack([tone(frame, rng, 1.0) for frame in pair]))
+
+    def losses(self, *batch: Tensor) -> Iterator[Tensor]:
+        crops, light, inside, masks, *pair = batch
+        x = relative_light(crops.float().permute(0, 3, 1, 2), light, inside)
+        logits = self.network.logits(self.network.encoder(x)).float()
+        cover = functional.avg_pool2d(masks, CELL, ceil_mode=True)
+        cover = cover / cover.amax((2, 3), keepdim=True).clamp(min=0.04)
+        faulty, near = cover > 0.3, functional.max_pool2d(cover, 3, 1, 1) > 0.05
+        # Each fault counts once whatever its size, and a frame alarms by its worst cell, so those cells count extra.
+        missed = (functional.softplus(-logits) * faulty).sum((1, 2, 3)) / faulty.sum((1, 2, 3)).clamp(min=1)
+        false = (functional.softplus(logits) * ~near).flatten(1)
+        loss = missed.mean() + 2 * false.mean() + false.topk(_HARDEST_CELLS, 1).values.mean()
+        if pair:
+            whole = self.network.logits(self.network.encoder(self.graph.normalise(pair[0]))).float()
+            normal, fault = self.graph.on_belt(whole, -20).amax((1, 2, 3))
+            loss = loss + 0.25 * (functional.softplus(normal) + functional.softplus(-fault))
+        yield loss
+
+    def validate(self) -> float:
+        self._balance(spread(self.frames.held, 32))
+        return super().validate()
+
+    def finish(self) -> None:
+        self._balance(spread(self.frames.held, 256))
+
+    @torch.no_grad()
+    def _balance(self, indices: np.ndarray) -> None:
+        frames = self.batches(self.frames.normal[index] for index in indices)
+        judged = (torch.cat(self.network.judges(self.graph.normalise(frame)), 1) for frame in frames)
+        peaks = torch.cat([self.graph.on_belt(maps, -100).amax((2, 3)) for maps in judged])
+        centres = peaks.median(0).values
+        # The floors hold when there are few frames, or when they are all but the same.
+        spreads = torch.maximum(peaks.std(0, correction=0), torch.stack([centres.new_tensor(0.5), 0.05 * centres[1]]))
+        self.network.centres.copy_(centres)
+        self.network.gains.copy_(spreads.new_tensor(_GAINS) / spreads)

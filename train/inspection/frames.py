@@ -1,0 +1,127 @@
+"""The normal frames that an inspector learns from, parted so that neighbours never cross into the held-out set."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from runtime.errors import InputError
+from runtime.frames import prepare
+from runtime.region import Region
+from runtime.visibility import Visibility
+from train.readers.duplicates import group_neighbours, hold_out, thumbnail
+from train.readers.images import read_image
+from train.readers.mvtec import training_sources
+from train.readers.sampling import Footage
+from train.readers.shapes import malformed, read_json
+from train.store import Store, spread
+
+MOST_FRAMES = 2400
+FEWEST_FRAMES = 10
+_HELD_SHARE = 0.2
+# A lump stays in view for a second or so, and that many frames on each side of a held-out stretch are left unused.
+_GAP_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Frames:
+    normal: Store
+    taught: np.ndarray
+    held: np.ndarray
+    faults: Store
+    region: list[list[float]]
+    visibility: Visibility
+    fps: float | None  # None for photos
+    left_out: int  # dark, blinded or covered
+
+    @property
+    def inside(self) -> np.ndarray:
+        return Region(self.region).mask(*self.normal.shape[1::-1])
+
+
+def read_region(text: str, width: int, height: int) -> list[list[float]]:
+    """Corners as shares of the frame, from pixels or shares typed as "x,y x,y x,y", or from a LabelMe file."""
+    if (path := Path(text)).suffix.lower() == ".json":
+        document = read_json(path)
+        with malformed(path, "LabelMe"):
+            if len(document["shapes"]) != 1:
+                raise InputError(f"{path}: has {len(document['shapes'])} shapes, and the belt region must be one")
+            size = document.get("imageWidth") or width, document.get("imageHeight") or height
+            corners = np.clip(np.array(document["shapes"][0]["points"], float).reshape(-1, 2) / size, 0, 1)
+    else:
+        numbers = re.findall(r"-?\d*\.?\d+", text)
+        if len(numbers) % 2 or len(numbers) < 4 or re.search("[a-zA-Z]", text):
+            raise InputError(
+                f"--region {text!r} is neither corners like '100,0 500,0 500,360 100,360' nor a .json file"
+            )
+        corners = np.array(numbers, float).reshape(-1, 2)
+        corners /= (width, height) if corners.max() > 1 else 1
+    if len(corners) == 2:  # a rectangle, by opposite corners
+        (x1, y1), (x2, y2) = corners
+        corners = np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]])
+    return corners.round(5).tolist()
+
+
+def load_frames(
+    data: Path,
+    faults: Path | None,
+    region_text: str | None,
+    size_for: Callable[[float, float], tuple[int, int]],
+    directory: Path,
+) -> Frames:
+    """`size_for` gives the network's input for a belt region of some width and height."""
+    source, fault_paths = training_sources(data)
+    if faults:
+        fault_paths = Footage(faults).pictures
+    footage, known = Footage(source), {path.resolve() for path in fault_paths}
+    footage.pictures = [path for path in footage.pictures if path.resolve() not in known]
+    first = list(footage.sample(1 if footage.videos else 16))
+    if not first:
+        raise InputError(f"{source}: holds no normal frames")
+    height, width = np.median([frame.shape[:2] for frame in first], axis=0)
+    corners = read_region(region_text, round(width), round(height)) if region_text else []
+    region = Region(corners)
+    x1, y1, x2, y2 = region.box(round(width), round(height))
+    # Coal looks grey even in colour, and colour is what gives rust away, so only grey files make a grey model.
+    shape = (*size_for(x2 - x1, y2 - y1)[::-1], 1 if all(frame.ndim == 2 for frame in first) else 3)
+    del first
+
+    def prepared(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        return (prepare(region.crop(frame), np.empty(shape, np.uint8)) for frame in frames)
+
+    normal, faulty = Store(shape, directory), Store(shape, directory)
+    sampled = tqdm(footage.sample(MOST_FRAMES), "reading", unit="frame", leave=False, disable=None)
+    for store, frames in ((normal, sampled), (faulty, map(read_image, fault_paths))):
+        for frame in prepared(frames):
+            store.append(frame)
+    everything = np.arange(len(normal))
+    visibility = Visibility.fit(normal[index] for index in spread(everything, 256))
+    usable = np.array([index for index in everything if visibility.status(normal[index]) == "ok"], int)
+    if len(usable) < FEWEST_FRAMES:
+        raise InputError(f"{source}: has {len(usable)} frames that are lit and sharp; {FEWEST_FRAMES} are the fewest")
+
+    if footage.videos:
+        seconds = sum(video.frame_count / video.fps for video in footage.videos)
+        gap = min(round(_GAP_SECONDS * len(usable) / seconds), len(usable) // 20)
+        held = hold_out(np.arange(len(usable)), _HELD_SHARE, runs=int(np.clip(seconds / 20, 1, 10)))
+        near = np.convolve(held, np.ones(2 * gap + 1), "same") > 0
+    else:
+        paths = footage.chosen_pictures(MOST_FRAMES)
+        near = held = hold_out(_groups([paths[index] for index in usable], normal, usable), _HELD_SHARE, runs=10)
+    fps = max((video.fps for video in footage.videos), default=None)
+    return Frames(normal, usable[~near], usable[held], faulty, corners, visibility, fps, len(normal) - len(usable))
+
+
+def _groups(paths: list[Path], store: Store, indices: np.ndarray) -> np.ndarray:
+    """By folder, or by the name's part before its first `_`, when that gives several groups; else by likeness."""
+    for keys in ([path.parent for path in paths], [(path.parent, path.stem.split("_")[0]) for path in paths]):
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        groups = np.array([numbers[key] for key in keys])
+        if 5 <= len(numbers) <= len(paths) / 1.5 and np.bincount(groups).max() <= len(paths) / 3:
+            return groups
+    return group_neighbours(np.stack([thumbnail(store[index]) for index in indices]), max(1, len(paths) // 10))

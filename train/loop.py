@@ -1,0 +1,160 @@
+"""The one training loop: budget, schedule, mixed precision, best checkpoint, resume."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from runtime.errors import CheckError, InputError
+from train.checkpoint import Checkpoint, Progress, snapshot
+from train.readers.parallel import read_ahead
+from train.settings import Settings
+from train.team import Team
+from train.workspace import Workspace
+
+_CHECKS = 20
+_SAVE_EVERY_SECONDS = 20
+
+
+class Lesson(ABC):
+    """What is learnt, and from what. `network` holds every weight that training changes."""
+
+    network: nn.Module
+    optimisers: list[torch.optim.Optimizer]
+    steps_per_epoch: int
+    figure: str
+    # A small held-out set is noisy, so a later checkpoint wins unless it is worse than the best by more than this.
+    tolerance = 0.01
+
+    @abstractmethod
+    def batch(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, ...]:
+        """One batch; `done` runs from 0 to 1 over the training. May be called from several threads."""
+
+    @abstractmethod
+    def losses(self, *batch: Tensor) -> Iterator[Tensor]:
+        """One loss for each optimiser, which steps before the next loss is asked for."""
+
+    @abstractmethod
+    def validate(self) -> float:
+        """The held-out figure; higher is better."""
+
+    def rate(self, done: float) -> float:
+        """The learning rate as a share of each optimiser's own: a short warm-up, then a cosine."""
+        return min(1.0, 0.02 + done / 0.05) * (1 + math.cos(math.pi * done)) / 2
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    team: Team
+    say: Callable[[str], None]
+
+
+def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
+    """Train, and leave the best weights in `lesson.network`. `data` is anything whose repr identifies the data."""
+    team, network = run.team, lesson.network
+    rates = [[group["lr"] for group in optimiser.param_groups] for optimiser in lesson.optimisers]
+    start = team.follow(_starting_point(lesson, settings, run, data) if team.leads else None)
+    assert start is not None
+    start.restore(network, lesson.optimisers)
+    progress, best = start.progress, start.groups.get("best", {})
+    steps = math.ceil(settings.epochs * lesson.steps_per_epoch / team.size) if settings.epochs else math.inf
+
+    def share_done() -> float:
+        return min(max(progress.step / steps, progress.seconds / (60 * (settings.minutes or math.inf))), 1.0)
+
+    def make_batch(step: int) -> tuple[np.ndarray, ...]:
+        return lesson.batch(np.random.default_rng([settings.seed, team.rank, step]), share_done())
+
+    on_gpu = team.device.type == "cuda"
+    numbers = itertools.count(progress.step)
+    # On a CPU the cores are already busy with the network, so reading ahead would gain nothing.
+    batches = (future.result() for _, future in read_ahead(make_batch, numbers)) if on_gpu else map(make_batch, numbers)
+    scalers = [torch.amp.GradScaler(enabled=on_gpu) for _ in lesson.optimisers]
+    started, saved, recent = time.monotonic() - progress.seconds, time.monotonic(), []
+    done = team.follow(share_done())
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+    with tqdm(desc="training", total=1.0, initial=done, bar_format=layout, disable=None if team.leads else True) as bar:
+        while done < 1:
+            for optimiser, own in zip(lesson.optimisers, rates, strict=True):
+                for group, rate in zip(optimiser.param_groups, own, strict=True):
+                    group["lr"] = rate * lesson.rate(done)
+            waiting = time.monotonic()
+            batch = [torch.from_numpy(array).to(team.device) for array in next(batches)]
+            progress.data_seconds += time.monotonic() - waiting
+            recent.append(_step(lesson, batch, scalers, team))
+            progress.step, progress.seconds = progress.step + 1, time.monotonic() - started
+            before, done = done, team.follow(share_done())
+            bar.update(done - before)
+            if not team.leads:
+                continue
+            # A check after every few steps would cost more than the steps themselves.
+            if done == 1 or (int(done * _CHECKS) > int(before * _CHECKS) and len(recent) >= 10):
+                if _check(lesson, progress, float(torch.stack(recent).mean())):
+                    best = snapshot(network)
+                recent.clear()
+                bar.set_postfix_str(f"held-out {lesson.figure} {progress.history[-1][2]:.3f}")
+            if done == 1 or time.monotonic() - saved > _SAVE_EVERY_SECONDS:
+                Checkpoint.take(progress, network, best, lesson.optimisers).write(run.workspace.checkpoint)
+                saved = time.monotonic()
+    if team.leads:
+        if not best:
+            run.workspace.checkpoint.unlink()
+            raise CheckError("training diverged: the network's weights are not finite; try another --seed")
+        network.load_state_dict(best)
+    network.eval()
+    return progress
+
+
+def _starting_point(lesson: Lesson, settings: Settings, run: Run, data: object) -> Checkpoint:
+    fingerprint = hashlib.sha256(repr((settings, data)).encode()).hexdigest()
+    if run.workspace.checkpoint.exists():
+        checkpoint = Checkpoint.read(run.workspace.checkpoint)
+        if checkpoint.progress.fingerprint == fingerprint:
+            run.say(f"Resuming the interrupted run at step {checkpoint.progress.step}.")
+            return checkpoint
+        if not run.workspace.overwrite:
+            raise InputError(
+                f"{run.workspace.path}: holds an interrupted run with other data or settings; "
+                "repeat that command to resume it, or pass --overwrite"
+            )
+    return Checkpoint.take(Progress(fingerprint), lesson.network, {}, [])
+
+
+def _step(lesson: Lesson, batch: list[Tensor], scalers: list[torch.amp.GradScaler], team: Team) -> Tensor:
+    if not lesson.network.training:
+        lesson.network.train()
+    losses, values = lesson.losses(*batch), []
+    for optimiser, scaler in zip(lesson.optimisers, scalers, strict=True):
+        with torch.autocast(team.device.type, enabled=scaler.is_enabled()):
+            loss = next(losses)
+        optimiser.zero_grad()
+        scaler.scale(loss).backward()
+        team.average_gradients(optimiser)
+        scaler.step(optimiser)
+        scaler.update()
+        values.append(loss.detach())
+    return values[0]
+
+
+def _check(lesson: Lesson, progress: Progress, loss: float) -> bool:
+    """Record the held-out figure, and say whether these weights are the ones to keep."""
+    lesson.network.eval()
+    with torch.no_grad():
+        figure = lesson.validate()
+    highest = max((earlier for *_, earlier in progress.history), default=-math.inf)
+    progress.history.append((progress.step, loss, figure))
+    finite = all(tensor.isfinite().all() for tensor in lesson.network.state_dict().values())
+    if keep := finite and not figure < highest - lesson.tolerance:
+        progress.best_step = progress.step
+    return keep

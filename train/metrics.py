@@ -1,0 +1,84 @@
+"""Figures of merit for masks and for anomaly scores."""
+
+from __future__ import annotations
+
+import math
+
+import cv2
+import numpy as np
+
+from runtime.segmenter import UNKNOWN
+
+
+class Confusion:
+    """Pixels by true class (rows) and answer (columns). The last column is "unknown", which counts as wrong."""
+
+    def __init__(self, classes: int) -> None:
+        self.counts = np.zeros((classes, classes + 1), np.int64)
+
+    def add(self, truth: np.ndarray, answer: np.ndarray) -> Confusion:
+        classes = len(self.counts)
+        # calcHist counts in float32, which is exact only up to 2**24.
+        truth, answer = truth.ravel(), answer.ravel()
+        for start in range(0, truth.size, 2**24):
+            pair = [side[None, start : start + 2**24] for side in (truth, answer)]
+            table = cv2.calcHist(pair, [0, 1], None, [256, 256], [0, 256, 0, 256]).astype(np.int64)
+            self.counts += table[:classes, [*range(classes), UNKNOWN]]
+        return self
+
+    @property
+    def iou(self) -> np.ndarray:
+        """By class; NaN for a class that is in neither the labels nor the answers."""
+        hits = self.counts.diagonal()
+        union = self.counts.sum(1) + self.counts.sum(0)[:-1] - hits
+        return np.where(union > 0, hits / np.maximum(union, 1), np.nan)
+
+    @property
+    def miou(self) -> float:
+        return float(np.nanmean(self.iou)) if self.counts.any() else math.nan
+
+    @property
+    def pixel_accuracy(self) -> float:
+        return float(self.counts.trace() / self.counts.sum()) if self.counts.any() else math.nan
+
+
+def boundary_error(truth: np.ndarray, answer: np.ndarray) -> float:
+    """The mean distance in pixels from each mask's class boundaries to the other's; NaN if either has none."""
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    scored = cv2.dilate(truth, cross) != UNKNOWN
+    first, second = ((cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, cross) > 0) & scored for mask in (truth, answer))
+    if not first.any() or not second.any():
+        return math.nan
+    distances = (
+        cv2.distanceTransform((~there).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)[here].mean()
+        for here, there in ((first, second), (second, first))
+    )
+    return float(sum(distances) / 2)
+
+
+class Ranking:
+    """How well scores put faults above normal cases. `faults` and `normals` count the cases at each score."""
+
+    def __init__(self, scores: np.ndarray, faults: np.ndarray, normals: np.ndarray | None = None) -> None:
+        faults = np.asarray(faults, np.float64)
+        _, levels = np.unique(-np.asarray(scores, np.float64), return_inverse=True)
+        self.hits = np.r_[0, np.bincount(levels, faults).cumsum()]
+        self.false_alarms = np.r_[0, np.bincount(levels, 1 - faults if normals is None else normals).cumsum()]
+
+    @property
+    def auroc(self) -> float:
+        pairs = self.hits[-1] * self.false_alarms[-1]
+        area = np.diff(self.false_alarms) @ (self.hits[1:] + self.hits[:-1]) / 2
+        return float(area / pairs) if pairs else math.nan
+
+    @property
+    def average_precision(self) -> float:
+        precision = self.hits[1:] / np.maximum(self.hits + self.false_alarms, 1e-9)[1:]
+        return float(np.diff(self.hits) @ precision / self.hits[-1]) if self.hits[-1] else math.nan
+
+
+def wilson_interval(count: int, total: int) -> tuple[float, float]:
+    """The 95 % confidence interval of a share."""
+    z = 1.96
+    centre, spread = count + z * z / 2, z * math.sqrt(count * (total - count) / max(total, 1) + z * z / 4)
+    return max(0.0, (centre - spread) / (total + z * z)), min(1.0, (centre + spread) / (total + z * z))

@@ -1,0 +1,57 @@
+"""The MVTec layout: train/good, test/good, test/<fault> and ground_truth/<fault>."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from runtime.errors import InputError
+from train.readers.images import find_files
+
+_NORMAL = ("good", "normal", "ok")
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+    kind: str
+    mask: Path | None = None
+
+    @property
+    def fault(self) -> bool:
+        return self.kind.casefold() not in _NORMAL
+
+
+def _child(folder: Path, *names: str) -> Path | None:
+    children = sorted(folder.iterdir()) if folder.is_dir() else []
+    return next((child for child in children if child.is_dir() and child.name.casefold() in names), None)
+
+
+def training_sources(data: Path) -> tuple[Path, list[Path]]:
+    """Where the normal frames are, and the pictures of faults beside them. test/ is never read."""
+    root = _child(data, "train") or data
+    normal = _child(root, *_NORMAL)
+    if normal is None:
+        if _child(root, "test", "ground_truth"):
+            raise InputError(f"{data}: has no train/good folder of normal frames")
+        return root, []
+    others = [child for child in sorted(root.iterdir()) if child.is_dir() and child != normal]
+    excluded = ("test", "val", "ground_truth", "masks")
+    return normal, [path for child in others if child.name.casefold() not in excluded for path in find_files(child)]
+
+
+def scoring_cases(data: Path) -> list[Case]:
+    """Each picture's kind is the name of its folder. Pictures in no folder are normal."""
+    if not data.is_dir():
+        raise InputError(f"{data}: no such folder")
+    root = _child(data, "test") or data
+    truth = _child(root, "ground_truth") or _child(root.resolve().parent, "ground_truth")
+    masks = {(p.parent.name, p.stem.removesuffix("_mask")): p for p in (find_files(truth) if truth else [])}
+    cases = []
+    for path in find_files(root):
+        kind = path.relative_to(root).parts[0] if path.parent != root else "good"
+        if kind.casefold() not in ("ground_truth", "train"):
+            cases.append(Case(path, kind, masks.get((kind, path.stem))))
+    if not cases:
+        raise InputError(f"{root}: holds no pictures; expected good/ beside a folder for each kind of fault")
+    return cases

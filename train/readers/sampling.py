@@ -1,0 +1,80 @@
+"""Unlabelled frames from a picture, a video, or a folder of either."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from runtime.errors import InputError
+from runtime.folder import ModelFolder
+from runtime.frames import prepare
+from runtime.region import Region
+from runtime.visibility import Visibility
+from train.readers.duplicates import alike, thumbnail
+from train.readers.images import IMAGE_SUFFIXES, find_files, read_image, write_image
+from train.readers.parallel import read_ahead
+from train.readers.video import VIDEO_SUFFIXES, Video
+from train.store import spread
+
+_CALIBRATION_FRAMES, _FEWEST_CALIBRATION_FRAMES = 64, 4
+_REMEMBERED = 256
+
+
+class Footage:
+    """The pictures, or else the videos, at a path."""
+
+    def __init__(self, source: Path) -> None:
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder")
+        files = find_files(source, IMAGE_SUFFIXES | VIDEO_SUFFIXES) if source.is_dir() else [source]
+        self.pictures = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+        self.videos = [Video(path) for path in files if path.suffix.lower() not in IMAGE_SUFFIXES]
+        if not files:
+            raise InputError(f"{source}: holds no pictures or videos")
+        if self.pictures and self.videos:
+            raise InputError(f"{source}: holds both pictures and videos ({self.videos[0].path.name}); give one kind")
+
+    def chosen_pictures(self, most: int) -> list[Path]:
+        return [self.pictures[index] for index in spread(np.arange(len(self.pictures)), most)]
+
+    def sample(self, most: int) -> Iterator[np.ndarray]:
+        """About `most` frames or fewer, in order and evenly spread."""
+        yield from (future.result() for _, future in read_ahead(read_image, self.chosen_pictures(most)))
+        total = sum(video.frame_count for video in self.videos)
+        for video in self.videos:
+            yield from video.sample(max(1, most * video.frame_count // max(total, 1)))
+
+
+def calibration_frames(source: Path, folder: ModelFolder) -> np.ndarray:
+    """Prepared frames that the model could judge."""
+    manifest = folder.manifest
+    region, visibility = Region(manifest.region), Visibility(**manifest.visibility)
+    shape = manifest.height, manifest.width, manifest.channels
+    frames = (prepare(region.crop(f), np.empty(shape, np.uint8)) for f in Footage(source).sample(_CALIBRATION_FRAMES))
+    usable = [frame for frame in frames if visibility.status(frame) == "ok"]
+    if len(usable) < _FEWEST_CALIBRATION_FRAMES:
+        raise InputError(
+            f"{source}: has {len(usable)} frames that are not dark, blinded or covered, "
+            f"and calibration needs {_FEWEST_CALIBRATION_FRAMES}"
+        )
+    return np.stack(usable)
+
+
+def write_frames(path: Path, output: Path, every_seconds: float) -> tuple[int, int]:
+    """How many frames were written, and how many dropped as near-duplicates of a recent one."""
+    video, dropped, kept = Video(path), 0, 0
+    if output.is_dir() and any(file.name.startswith(f"{path.stem}_") for file in output.iterdir()):
+        raise InputError(f"{output}: already holds frames of a video named {path.stem}; choose another folder")
+    recent: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
+    for index, frame in video.frames(max(1, round(every_seconds * video.fps))):
+        small = thumbnail(frame)
+        if recent and alike(np.stack(recent), small).any():
+            dropped += 1
+            continue
+        recent.append(small)
+        write_image(output / f"{path.stem}_{index:07}.jpg", frame)
+        kept += 1
+    return kept, dropped

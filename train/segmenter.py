@@ -1,0 +1,182 @@
+"""From labelled photos to a trained segmenter."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
+
+from runtime.errors import InputError
+from runtime.folder import WEIGHTS, Manifest, ModelFolder
+from runtime.frames import prepare, resize_mask
+from runtime.segmenter import UNKNOWN
+from runtime.visibility import Visibility
+from train.augment.views import Views
+from train.loop import Lesson, Run, fit
+from train.metrics import Confusion
+from train.networks.segmenters import SegmenterGraph, create_segmenter, normalise
+from train.readers.classes import Classes, Tally, decide_classes
+from train.readers.duplicates import group_neighbours, hold_out
+from train.readers.layouts import Photo, find_photos
+from train.readers.parallel import read_ahead, refuse
+from train.readers.survey import input_size, survey_photos
+from train.settings import RECIPES, Recipe, SegmenterSettings
+from train.store import Store, spread
+from train.trained import SAMPLE_FRAMES, Trained, run_files, run_record
+
+DEFAULT_MINUTES = 10
+_INPUT_PIXELS = 320 * 192
+_MOST_CHECKED = 64
+
+
+def segmentation_loss(logits: Tensor, labels: Tensor, dice: bool) -> Tensor:
+    """Cross-entropy, plus Dice so that a small class counts as much as a large one. `UNKNOWN` teaches nothing."""
+    logits = functional.interpolate(logits.float().contiguous(), labels.shape[1:], mode="bilinear")
+    truth = (labels[:, None] == torch.arange(logits.shape[1], device=labels.device).view(-1, 1, 1)).float()
+    log_chances, labelled = logits.log_softmax(1), (labels != UNKNOWN)[:, None]
+    loss = -(log_chances * truth).sum() / labelled.sum().clamp(min=1)
+    if dice:
+        chances, over = log_chances.exp() * labelled, (0, 2, 3)
+        loss = loss + 1 - ((2 * (chances * truth).sum(over) + 1) / (chances.sum(over) + truth.sum(over) + 1)).mean()
+    return loss
+
+
+class SegmentationLesson(Lesson):
+    figure = "mIoU"
+
+    def __init__(
+        self, network: nn.Module, recipe: Recipe, views: Views, photos: int, held_out: dict[str, np.ndarray]
+    ) -> None:
+        self.network, self._recipe, self._views, self._held_out = network, recipe, views, held_out
+        options = {"weight_decay": 0.02, "fused": True} if recipe.optimiser == "AdamW" else {}
+        self.optimisers = [
+            getattr(torch.optim, recipe.optimiser)(network.parameters(), recipe.learning_rate, **options)
+        ]
+        self.steps_per_epoch = math.ceil(photos * recipe.growth / recipe.batch)
+
+    def batch(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, ...]:
+        views = [self._views.draw(rng, done) for _ in range(self._recipe.batch)]
+        return tuple(np.stack(side) for side in zip(*views, strict=True))
+
+    def losses(self, *batch: Tensor) -> Iterator[Tensor]:
+        frames, labels = batch
+        levels = self.network(normalise(frames))
+        yield torch.stack([segmentation_loss(logits, labels, self._recipe.dice) for logits in levels]).mean()
+
+    def validate(self) -> float:
+        return self.confusion().miou
+
+    @torch.no_grad()
+    def confusion(self) -> Confusion:
+        graph, device = SegmenterGraph(self.network), next(self.network.parameters()).device
+        runs = [graph(frames.to(device)) for frames in torch.from_numpy(self._held_out["frames"]).split(8)]
+        masks = torch.cat([mask for mask, _ in runs]).cpu().numpy()
+        return Confusion(runs[0][1].shape[1]).add(self._held_out["labels"], masks)
+
+
+def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Trained:
+    recipe = RECIPES[settings.recipe]
+    parent = ModelFolder(settings.start_from) if settings.start_from else None
+    if parent and parent.manifest.task != "segmenter":
+        raise InputError(f"{parent.path}: is not a segmenter, so one cannot start from it")
+    if not settings.minutes and not settings.epochs:
+        settings = replace(settings, epochs=recipe.epochs, minutes=None if recipe.epochs else DEFAULT_MINUTES)
+
+    found = find_photos(data)
+    survey = survey_photos(found.of("train", ""), found.problems)
+    refuse(found.problems)
+    if len(survey.photos) < 2:
+        raise InputError(f"{data}: has {len(survey.photos)} labelled photos to train on, and 2 are the fewest")
+    if found.notes:
+        run.say(f"{found.notes[0]} ({len(found.notes)} such; `coal-train check` lists them)")
+    classes = _classes(survey.tally, list(settings.classes) or found.class_list(), settings, parent)
+    run.say("\n".join(["Classes:", *classes.describe(survey.tally)]))
+
+    arch, channels = settings.arch, 1 if survey.grey else 3
+    size = recipe.size or input_size(*survey.sizes.most_common(1)[0][0], _INPUT_PIXELS)
+    if parent:
+        arch, channels = parent.manifest.arch, parent.manifest.channels
+        size = parent.manifest.width, parent.manifest.height
+    width, height = settings.size or size
+    torch.manual_seed(settings.seed)
+    network = create_segmenter(arch, channels, len(classes.names), "none" if parent else settings.encoder_weights)
+    if parent:
+        weights = load_file(parent.path / WEIGHTS)
+        same = parent.manifest.classes == classes.names
+        network.load_state_dict({k: v for k, v in weights.items() if same or not k.startswith("head")}, strict=same)
+    network.to(run.team.device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    frames, labels, shares = _store(survey.photos, classes, (height, width, channels), run.workspace.model.parent)
+    held = hold_out(group_neighbours(np.stack(survey.thumbnails), max(1, len(frames) // 10)), 0.1)
+    taught, checked = np.flatnonzero(~held), np.flatnonzero(held)
+    run.say(f"Training {arch} at {width}x{height} on {len(taught)} photos, with {len(checked)} held out.")
+
+    def samples(indices: np.ndarray, most: int = SAMPLE_FRAMES) -> dict[str, np.ndarray]:
+        return {"frames": frames.stack(spread(indices, most)), "labels": labels.stack(spread(indices, most))}
+
+    views = Views(frames, labels, taught, shares, recipe.mine_augmentation)
+    lesson = SegmentationLesson(network, recipe, views, len(taught), samples(checked, _MOST_CHECKED))
+    progress = fit(lesson, settings, run, (survey.tally.pixels, len(frames), classes.names))
+    confusion = lesson.confusion()
+    network.cpu()
+    manifest = Manifest(
+        "segmenter",
+        arch,
+        width,
+        height,
+        channels,
+        asdict(Visibility.fit(frames[index] for index in spread(np.arange(len(frames)), 256))),
+        classes=classes.names,
+        colours=classes.colours,
+        labelling=classes.labelling,
+        metrics={"held_out_miou": confusion.miou, "held_out_pixel_accuracy": confusion.pixel_accuracy},
+        training=run_record(
+            settings,
+            progress,
+            recipe=settings.recipe,
+            photos=len(taught),
+            held_out=len(checked),
+            parameters=sum(parameter.numel() for parameter in network.parameters()),
+            processes=run.team.size,
+        ),
+    )
+    levels = len(getattr(network, "heads", ()))
+    pruned: list[nn.Module] = [SegmenterGraph(network, level) for level in range(levels - 1)]
+    files = run_files(network, progress, lesson.figure)
+    return Trained(manifest, SegmenterGraph(network), samples(taught), samples(checked), files, pruned)
+
+
+def _classes(tally: Tally, given: list[str], settings: SegmenterSettings, parent: ModelFolder | None) -> Classes:
+    """When fine-tuning, the parent's classes and their order are kept wherever the new labels fit them."""
+    known = parent and Classes.of_model(parent.manifest)
+    if known and not given and settings.ignore is None and set(tally.pixels) <= set(known.labelling):
+        return known
+    own = decide_classes(tally, given, settings.ignore, settings.unlabelled)
+    return (known and own.in_order_of(known)) or own
+
+
+def _store(
+    photos: list[Photo], classes: Classes, shape: tuple[int, int, int], directory: Path
+) -> tuple[Store, Store, np.ndarray]:
+    """The prepared frames, their labels, and each class's share of the pixels."""
+
+    def load(photo: Photo) -> tuple[np.ndarray, np.ndarray]:
+        image, drawing = photo.read()
+        mask = resize_mask(classes.indices(drawing, photo.label_path), shape[1], shape[0])
+        return prepare(image, np.empty(shape, np.uint8)), mask
+
+    frames, labels, counts = Store(shape, directory), Store(shape[:2], directory), np.zeros(UNKNOWN + 1)
+    for _, future in read_ahead(load, tqdm(photos, "preparing", unit="photo", leave=False, disable=None)):
+        frame, mask = future.result()
+        frames.append(frame)
+        labels.append(mask)
+        counts += np.bincount(mask.ravel(), minlength=len(counts))
+    return frames, labels, counts[: len(classes.names)] / counts.sum()

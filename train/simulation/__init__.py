@@ -1,0 +1,1 @@
+"""Simulated scenes for the demo, the tests and the benchmarks. They are no substitute for real photos."""

@@ -1,0 +1,51 @@
+"""A simulated longwall face: a seam with dirt bands between roof and floor, under a lamp."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from train.augment import conditions
+from train.augment.fields import clouds, spot, to_uint8
+from train.readers.images import write_image
+
+CLASSES = ("coal", "rock", "shadow")
+
+
+def simulate_face(rng: np.random.Generator, width: int = 640, height: int = 360) -> tuple[np.ndarray, np.ndarray]:
+    """A BGR frame and its mask of indices into `CLASSES`."""
+
+    def noise(across: float, down: float | None = None) -> np.ndarray:
+        return clouds(rng, width, height, across, down)
+
+    def horizon(level: float) -> np.ndarray:
+        return level + 0.025 * clouds(rng, width, 1, 4, 0) + 0.004 * clouds(rng, width, 1, 30, 0)
+
+    depth = np.linspace(0, 1, height)[:, None] + rng.uniform(-0.08, 0.08) * np.linspace(-1, 1, width)
+    roof, floor = horizon(rng.uniform(0.15, 0.35)), horizon(rng.uniform(0.7, 0.9))
+    rock = (depth < roof) | (depth > floor)
+    for _ in range(rng.integers(3)):
+        rock |= np.abs(depth - roof - rng.uniform(0.2, 0.8) * (floor - roof)) < rng.uniform(0.006, 0.018)
+
+    coal = 42 + 6 * noise(25) + 9 * noise(160) + 60 * np.clip(noise(220) - 1.6, 0, 1)
+    strata = rng.uniform(85, 135) + 9 * noise(5, 45) + 6 * noise(30) + 3 * noise(200)
+    surface = np.where(rock[..., None], strata[..., None] * (0.9, 0.98, 1.05), coal[..., None] * (1.04, 1, 0.98))
+    lamp = 0.5 + 0.75 * spot(width, height, rng.uniform(0.2, 0.8) * width, height / 2, 0.4 * width)
+    shade = np.clip(8 * (noise(3) - 1.15), 0, 1)
+    light = lamp * (1 - 0.9 * shade) * rng.uniform(0.7, 1.2)
+    frame = to_uint8(surface * light[..., None] + 1.5 * rng.standard_normal((height, width, 1)))
+    for condition, chance in ((conditions.mesh, 0.4), (conditions.glare, 0.3)):
+        if rng.random() < chance:
+            frame = condition(frame, rng, rng.uniform(0.4, 0.8))
+    return frame, np.where(shade > 0.6, 2, rock).astype(np.uint8)
+
+
+def write_faces(folder: Path, count: int, seed: int, width: int = 640, height: int = 360) -> None:
+    """A data set of images/, masks/ and classes.txt."""
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        frame, mask = simulate_face(rng, width, height)
+        write_image(folder / "images" / f"{index:03}.jpg", frame)
+        write_image(folder / "masks" / f"{index:03}.png", mask)
+    (folder / "classes.txt").write_text("\n".join(CLASSES) + "\n", encoding="utf-8")

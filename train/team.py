@@ -1,0 +1,58 @@
+"""The processes that train together under torchrun. Alone, every step here does nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import distributed
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def follow(self, value: _Value) -> _Value:
+        """The leader's `value`."""
+        box = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(box, 0)
+        return box[0]
+
+    def average_gradients(self, optimiser: torch.optim.Optimizer) -> None:
+        # DistributedDataParallel assumes one loss a forward pass, which a GAN does not keep to.
+        if self.size == 1:
+            return
+        gradients = [p.grad for group in optimiser.param_groups for p in group["params"] if p.grad is not None]
+        flat = torch.cat([gradient.flatten() for gradient in gradients])
+        distributed.all_reduce(flat)
+        for gradient, total in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
+            gradient.copy_(total.view(gradient.shape) / self.size)
+
+
+@contextmanager
+def join_team() -> Iterator[Team]:
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team(device)
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()
