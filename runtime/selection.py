@@ -34,9 +34,13 @@ def select(folder: ModelFolder, backend: str, precision: str) -> Build:
     graphs = [build for build in builds if build.target == "cpu" and build.precision in wanted]
     if not graphs:
         raise BackendError(f"{folder.path} has no {precision} build for the CPU; {_rebuild(folder, 'cpu', precision)}")
-    # INT8 is picked over FP32 only on the kind of CPU where it passed the gate, and if it was faster there.
     cpu = cpu_name()
-    return max(graphs, key=lambda build: (build.precision == "fp32" or build.cpu == cpu, build.speed_up))
+
+    def merit(build: Build) -> float:
+        """INT8 wins only on the kind of CPU where it passed the gate, and if it was clearly faster there."""
+        return build.speed_up * (1.05 if build.precision == "fp32" else build.cpu == cpu)
+
+    return max(graphs, key=merit)
 
 
 def _select_engine(folder: ModelFolder, builds: list[Build], backend: str, precision: str) -> Build:

@@ -34,7 +34,9 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
     if fast and settings.encoder_weights == "none":
         run.say("Without pretrained weights the frozen encoder is random, and the inspector will be much weaker.")
     if not settings.minutes and not settings.epochs:
-        settings = replace(settings, minutes=DEFAULT_MINUTES if fast else None, epochs=DEFAULT_EPOCHS if fast else ganomaly.EPOCHS)
+        settings = replace(
+            settings, minutes=DEFAULT_MINUTES if fast else None, epochs=DEFAULT_EPOCHS if fast else ganomaly.EPOCHS
+        )
 
     def size_for(width: float, height: float) -> tuple[int, int]:
         return settings.size or (input_size(width, height, _INPUT_PIXELS) if fast else (SIDE, SIDE))

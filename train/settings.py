@@ -14,7 +14,7 @@ MIN_SIDE, MAX_SIDE = 32, 2048
 class Recipe:
     optimiser: str = "AdamW"
     learning_rate: float = 4e-3
-    batch: int = 4
+    batch: int = 8
     dice: bool = True
     mine_augmentation: bool = True  # mosaics and mine conditions, on top of the papers' augmentations
     size: tuple[int, int] | None = None

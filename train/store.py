@@ -17,6 +17,7 @@ class Store:
 
     def __init__(self, shape: tuple[int, ...], directory: Path) -> None:
         self.shape = shape
+        directory.mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()

@@ -6,9 +6,9 @@ import os
 import platform
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxruntime as ort
 
 from runtime.errors import BackendError
 
@@ -22,7 +22,9 @@ def cpu_name() -> str:
     return f"{match[1] if match else platform.processor()} ({platform.machine()})"
 
 
-def open_session(graph: bytes, threads: int | None = None, optimise: bool = True) -> ort.InferenceSession:
+def open_session(graph: bytes, threads: int | None = None, optimise: bool = True) -> Any:
+    import onnxruntime as ort  # a box that runs engines never needs it
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads or min(cores, _MAX_DEFAULT_THREADS)

@@ -54,7 +54,7 @@ def error_log(trt: Any) -> Any:
 
 
 class TensorRtBackend:
-    def __init__(self, engine: bytes, target: str, graph_replay: bool = True) -> None:
+    def __init__(self, engine: bytes, target: str, graph_replay: bool = True, pinned: bool = True) -> None:
         self._gpu = open_gpu()  # first, because creating a Runtime with no driver crashes the process
         self._closed = False
         self._runtime: Any = None
@@ -62,7 +62,7 @@ class TensorRtBackend:
         self._context: Any = None
         try:
             with self._gpu.current():
-                self._load(import_tensorrt(target), engine)
+                self._load(import_tensorrt(target), engine, pinned)
                 self._enqueue()  # the first enqueue sets things up in ways that a capture forbids
                 self._gpu.synchronize()
                 self._launch = self._gpu.capture(self._enqueue) if graph_replay else self._enqueue
@@ -70,7 +70,7 @@ class TensorRtBackend:
             self.close()
             raise
 
-    def _load(self, trt: Any, serialised: bytes) -> None:
+    def _load(self, trt: Any, serialised: bytes, pinned: bool) -> None:
         self._log = log = error_log(trt)
         self._runtime = trt.Runtime(log)
         self._engine = log.require(self._runtime.deserialize_cuda_engine(serialised), "load the engine")
@@ -80,7 +80,8 @@ class TensorRtBackend:
             name = self._engine.get_tensor_name(index)
             shape = tuple(self._engine.get_tensor_shape(name))
             dtype = np.dtype(_DTYPES[self._engine.get_tensor_dtype(name).name])
-            host = self._gpu.pinned(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+            size = math.prod(shape) * dtype.itemsize
+            host = (self._gpu.pinned(size) if pinned else np.empty(size, np.uint8)).view(dtype).reshape(shape)
             host.fill(0)
             address = self._gpu.allocate(host.nbytes)
             log.require(self._context.set_tensor_address(name, address), f"bind {name}")

@@ -23,7 +23,7 @@ _CROP, _BATCH = 128, 16
 _HARDEST_CELLS = 4
 _MIXTURE_CELLS = 60_000
 # Each judge's spread on normal frames counts this much on the score's scale.
-_GAINS = (0.1, 0.07)
+_GAINS = (0.1, 0.05)
 
 
 class DetectorLesson(InspectionLesson):

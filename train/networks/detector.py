@@ -89,8 +89,9 @@ class Detector(nn.Module):
         return logits, functional.interpolate(self.novelty(features[-1]), logits.shape[2:])
 
     def forward(self, x: Tensor) -> Tensor:
-        taught, novel = (1 + (judge - self.centres[i]) * self.gains[i] for i, judge in enumerate(self.judges(x)))
-        return torch.maximum(taught, novel).relu()
+        taught, novel = ((judge - self.centres[i]) * self.gains[i] for i, judge in enumerate(self.judges(x)))
+        # Novelty backs up the head, and speaks alone where the head sees nothing.
+        return (1 + torch.maximum(taught + 0.6 * novel, novel)).relu()
 
 
 def relative_light(pixels: Tensor, light: Tensor, inside: Tensor | None = None) -> Tensor:

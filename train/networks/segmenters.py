@@ -15,7 +15,7 @@ from train.networks.fast import FastSegmenter
 from train.networks.unetpp import UNetPlusPlus, plain_block
 
 _MOST_COMPARED = 5
-_FROM_SCRATCH: dict[str, Callable[[int, int], nn.Module]] = {
+ARCHITECTURES: dict[str, Callable[[int, int], nn.Module]] = {
     "crpn": Crpn,
     "crpn-dc": partial(Crpn, dilations=(2, 2, 2)),
     "unet": UNet,
@@ -29,7 +29,7 @@ def create_segmenter(arch: str, channels: int, classes: int, encoder_weights: st
     """A network that gives a list of logits, one for each supervised level, the deepest last."""
     if arch == "fast":
         return FastSegmenter(channels, classes, encoder_weights)
-    return _FROM_SCRATCH[arch](channels, classes)
+    return ARCHITECTURES[arch](channels, classes)
 
 
 def normalise(frames: Tensor) -> Tensor:
@@ -37,15 +37,16 @@ def normalise(frames: Tensor) -> Tensor:
     return (frames.float().permute(0, 3, 1, 2) - 114.0) * (1 / 58)
 
 
-def likeliest(scores: Tensor) -> Tensor:
-    """The argmax over classes, as floats. For a few classes, comparing planes takes half the time of ArgMax."""
-    if int(scores.shape[1]) > _MOST_COMPARED:
-        return scores.argmax(1).float()
-    best, second, *others = scores.split(1, 1)
-    winner, previous = (second > best).float(), second
-    for index, plane in enumerate(others, 2):
-        best, previous = torch.maximum(best, previous), plane
-        winner = torch.maximum(winner, (plane > best).float() * index)
+def likeliest(logits: Tensor, size: torch.Size) -> Tensor:
+    """The argmax over classes of the enlarged logits, as floats."""
+    if int(logits.shape[1]) > _MOST_COMPARED:
+        return functional.interpolate(logits, size, mode="bilinear").argmax(1).float()
+    # For a few classes it takes half the time to enlarge only their leads over class 0, and compare those.
+    previous, *others = functional.interpolate(logits[:, 1:] - logits[:, :1], size, mode="bilinear").split(1, 1)
+    winner, best = (previous > 0).float(), None
+    for index, lead in enumerate(others, 2):
+        best, previous = previous.relu() if best is None else torch.maximum(best, previous), lead
+        winner = torch.maximum(winner, (lead > best).float() * index)
     return winner.squeeze(1)
 
 
@@ -60,6 +61,5 @@ class SegmenterGraph(nn.Module):
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.network(normalise(frames))[self.level]
-        scores = functional.interpolate(logits, frames.shape[1:3], mode="bilinear")
         # TensorRT on Jetson casts to uint8 only from float.
-        return likeliest(scores).to(torch.uint8), logits
+        return likeliest(logits, frames.shape[1:3]).to(torch.uint8), logits

@@ -19,7 +19,7 @@ from train.readers.masks import MAX_CLASSES, UNLABELLED, VOID, Drawing, colour_k
 from train.readers.shapes import label_key
 
 _VOC_VOID = "#e0e0c0"
-_USUAL_COLOURS = {"coal": [0, 200, 0], "rock": [230, 0, 0], "shadow": [0, 0, 0], "background": [0, 0, 0]}
+_USUAL_COLOURS = {"coal": [0, 128, 0], "rock": [128, 0, 0], "shadow": [0, 0, 0], "background": [0, 0, 0]}
 # Below this share, what lies between outlines is slivers; above it, a background that needs a class.
 _SLIVER_SHARE = 0.05
 
@@ -194,10 +194,10 @@ def _colours(names: list[str], labelling: dict[str, int]) -> list[list[int]]:
     """The masks' own colours where they have any, else the papers' colours by name, else VOC's."""
     own = {index: list(bytes.fromhex(key[1:])) for key, index in labelling.items() if re.fullmatch("#[0-9a-f]{6}", key)}
     own.pop(UNKNOWN, None)
+    own = own or {index: colour for index, name in enumerate(names) if (colour := _USUAL_COLOURS.get(label_key(name)))}
     colours: list[list[int]] = []
-    for index, name in enumerate(names):
-        wishes = (own.get(index), None if own else _USUAL_COLOURS.get(label_key(name)))
+    for index in range(len(names)):
         spare = (voc_colour(number % 255) for number in range(index, index + 255))
-        taken = [*colours, *(colour for other, colour in own.items() if other != index)]
-        colours.append(next(colour for colour in (*wishes, *spare) if colour and colour not in taken))
+        wishes = [*([own[index]] if index in own else []), *(colour for colour in spare if colour not in own.values())]
+        colours.append(next(colour for colour in wishes if colour not in colours))
     return colours

@@ -65,7 +65,9 @@ class Collection:
 
     def class_list(self) -> list[str]:
         """The lines of classes.txt, or of one of its usual other names."""
-        for path in (self.root / name for name in _CLASS_FILES):
+        # A split's folder, given alone, goes by the list of the data set that it is in.
+        folders = [self.root, *([self.root.resolve().parent] if _split_of([self.root.resolve().name]) else [])]
+        for path in (folder / name for folder in folders for name in _CLASS_FILES):
             if path.is_file():
                 try:
                     return path.read_text(encoding="utf-8-sig").splitlines()

@@ -1,0 +1,106 @@
+"""One model on this box's NVIDIA GPU: torch, each engine with and without pinned buffers and graph replay, trtexec.
+
+    python benchmarks/gpu.py MODEL
+
+Without TensorRT it times the runtime's own GPU code around the tests' stand-in engine, and says so.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import itertools
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from harness import ROOT, show, side_by_side
+from runtime import CheckError
+from runtime.backends import cuda, tensorrt
+from runtime.folder import GATE, PRECISIONS, WEIGHTS, ModelFolder
+
+Rows = Iterator[tuple[object, ...]]
+
+
+def timed(name: str, call: Callable[[], object]) -> tuple[object, ...]:
+    return name, *side_by_side({name: lambda _: call()}, [np.empty(0)], each=100)[name]
+
+
+def torch_rows(folder: ModelFolder) -> Rows:
+    import torch
+    from safetensors.torch import load_file
+
+    from export.fold import fold_batch_norm
+    from runtime.region import Region
+    from train.networks.detector import Detector, DetectorGraph
+    from train.networks.ganomaly import GanomalyGraph, Generator
+    from train.networks.segmenters import SegmenterGraph, create_segmenter
+
+    manifest, weights = folder.manifest, load_file(folder.path / WEIGHTS)
+    inside = torch.from_numpy(Region(manifest.region).mask(manifest.width, manifest.height))
+    if manifest.task == "segmenter":
+        graph = SegmenterGraph(create_segmenter(manifest.arch, manifest.channels, len(manifest.classes)))
+        graph.network.load_state_dict(weights)
+    elif manifest.arch == "fast":
+        graph = DetectorGraph(Detector(manifest.channels), inside)
+        graph.network.load_state_dict(weights)
+    else:
+        graph = GanomalyGraph(Generator(manifest.channels, manifest.arch == "ganomaly"), inside)
+        graph.load_state_dict(weights, strict=False)
+    frame = torch.from_numpy(folder.samples(GATE)["frames"][:1])
+    with torch.no_grad():
+        for name, network in {"torch eager": graph.eval(), "torch folded": fold_batch_norm(graph, frame)}.items():
+            yield timed(name, lambda network=network.cuda(): [output.cpu() for output in network(frame.cuda())])
+
+
+def backend_rows(name: str, engine: bytes, target: str) -> Rows:
+    for pinned, replay in itertools.product((False, True), repeat=2):
+        with closing(tensorrt.TensorRtBackend(engine, target, replay, pinned)) as backend:
+            yield timed(
+                f"{name}, {'pinned' if pinned else 'pageable'}, {'graph' if replay else 'enqueue'}", backend.run
+            )
+
+
+def engine_rows(folder: ModelFolder) -> Rows:
+    from export.build import build_model
+    from export.target import resolve_target
+
+    target = resolve_target("auto")
+    trtexec = shutil.which("trtexec") or shutil.which("/usr/src/tensorrt/bin/trtexec")
+    for precision in PRECISIONS:
+        try:
+            engine = folder.runnable(build_model(folder, precision, target)[0])
+        except CheckError as error:
+            print(error)
+            continue
+        yield from backend_rows(precision, engine.read_bytes(), target.name)
+        if trtexec and target.name == "tensorrt":
+            log = subprocess.run([trtexec, f"--loadEngine={engine}", "--useCudaGraph"], capture_output=True, text=True)
+            figures = re.search(r"\] Latency: .*median = ([\d.]+) ms.*percentile\(99%\) = ([\d.]+)", log.stdout)
+            yield f"{precision}, trtexec", *(map(float, figures.groups()) if figures else ("failed", ""))
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("model", type=Path)
+    folder = ModelFolder(arguments.parse_args().model)
+    with closing(cuda.open_gpu()) as gpu:
+        title = f"{gpu.name} through {gpu.binding}: prepared frame in, outputs on the host"
+    rows = list(torch_rows(folder)) if importlib.util.find_spec("timm") else []
+    if tensorrt.installed_targets():
+        rows += engine_rows(folder)
+    else:
+        sys.path.append(str(ROOT / "tests" / "support"))
+        sys.modules["tensorrt"] = importlib.import_module("stand_in").tensorrt()
+        rows += backend_rows("stand-in engine (no network)", b"", "tensorrt")
+    show(title, [("", "p50 ms", "p99 ms"), *rows])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""What each precision costs and gains on this CPU, and how fast a runtime-only process starts.
+
+python benchmarks/precision.py MODEL DATA
+"""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from export.build import build_model
+from export.target import Target
+from harness import show, side_by_side
+from runtime import Segmenter
+from runtime.backends.cpu import CpuBackend
+from runtime.folder import GATE, PRECISIONS, ModelFolder
+from sdk.evaluation.inspector import evaluate_inspector
+from sdk.evaluation.segmenter import evaluate_segmenter
+from sdk.models import open_model
+
+FIRST_RESULT = """
+import sys, numpy, runtime
+getattr(runtime, sys.argv[1])(sys.argv[2], "cpu", "fp32")(numpy.zeros((1080, 1920, 3), "uint8"))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0], flush=True)
+"""
+
+
+def first_result(folder: ModelFolder) -> tuple[float, float]:
+    """Seconds from starting Python to the first result, and the peak memory in MB."""
+    started, command = time.perf_counter(), [sys.executable, "-c", FIRST_RESULT, folder.manifest.task.title()]
+    with subprocess.Popen([*command, folder.path], stdout=subprocess.PIPE) as process:
+        kilobytes = int(process.stdout.readline())
+        return time.perf_counter() - started, kilobytes * 1024 / 1e6
+
+
+def measure(folder: ModelFolder, data: Path) -> None:
+    rows, calls = {}, {}
+    for precision in PRECISIONS:
+        started = time.perf_counter()
+        build, _ = build_model(folder, precision, Target(), force=True)
+        seconds, model = time.perf_counter() - started, open_model(folder.path, backend="cpu", precision=precision)
+        figures = (evaluate_segmenter if isinstance(model, Segmenter) else evaluate_inspector)(model, data)[0]
+        agreement = f"{next(iter(model.agreement.values())):.5f}"
+        rows[precision] = (
+            f"{figures.get('miou', figures.get('auroc')):.4f}",
+            agreement,
+            len(build.float_layers),
+            seconds,
+        )
+        backend = CpuBackend(folder.runnable(build).read_bytes())
+        calls[precision] = lambda frame, backend=backend: (np.copyto(backend.input, frame), backend.run())
+    times = side_by_side(calls, folder.samples(GATE)["frames"])
+    heading = "", "mIoU or AUROC", next(iter(model.agreement)), "FP32 layers", "build s", "network ms", "x FP32"
+    show(data.name, [heading, *((p, *row, times[p][0], times["fp32"][0] / times[p][0]) for p, row in rows.items())])
+    seconds, megabytes = np.median([first_result(folder) for _ in range(5)], axis=0)
+    print(f"first result after {seconds:.2f} s, with a peak of {megabytes:.0f} MB")
+
+
+if __name__ == "__main__":
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("model", type=Path)
+    arguments.add_argument("data", type=Path)
+    options = arguments.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(ModelFolder(shutil.copytree(options.model, Path(scratch, "model"))), options.data)

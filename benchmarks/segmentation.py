@@ -1,0 +1,97 @@
+"""The default segmenter beside segmentation-models-pytorch, or beside the papers' networks, on coal-gangue.
+
+Trained models are kept, so a second run only scores and times them. The peers need
+`pip install segmentation-models-pytorch`. They go through coal-edge's own export and runtime, so only the network
+and its training recipe differ.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor, nn
+
+from harness import camera_frames, parser, show, side_by_side
+from runtime import Segmenter
+from sdk.evaluation.segmenter import score_photos
+from sdk.training import train_model
+from train.networks.segmenters import ARCHITECTURES
+from train.readers.classes import Classes
+from train.readers.layouts import find_photos
+from train.settings import RECIPES, SEGMENTERS, Recipe, SegmenterSettings
+
+PEERS = {
+    "deeplabv3plus-mobilenetv2": ("deeplabv3plus", "tu-mobilenetv2_100.ra_in1k", {}),
+    "unet-resnet18": ("unet", "tu-resnet18.a1_in1k", {}),
+    # The fastest set-up that we could find in the library: our own encoder under its lightest decoder.
+    "fpn-mobilenetv3-small": (
+        "fpn",
+        "tu-tf_mobilenetv3_small_minimal_100.in1k",
+        {"decoder_pyramid_channels": 32, "decoder_segmentation_channels": 32},
+    ),
+}
+RECIPES["peer"] = Recipe(learning_rate=1e-3, mine_augmentation=False)
+CONDITIONS = ("motion_blur", "low_light", "dust")
+
+
+class Peer(nn.Module):
+    def __init__(self, name: str, channels: int, classes: int) -> None:
+        import segmentation_models_pytorch as smp
+
+        super().__init__()
+        decoder, encoder, options = PEERS[name]
+        self.model = smp.create_model(decoder, encoder, True, channels, classes, **options)
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return [self.model(x)]
+
+
+def trained(data: Path, runs: Path, arch: str, minutes: float, seed: int) -> Path:
+    model = runs / f"{data.name}-{arch}-{minutes:g}min-seed{seed}"
+    if not model.exists():
+        recipe = "peer" if arch in PEERS else "default"
+        train_model(data, model, SegmenterSettings(arch, minutes=minutes, seed=seed, recipe=recipe))
+    return model
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--set", default="coal-gangue", help="a folder of --data with train and val splits")
+    arguments.add_argument("--archs", nargs="+", default=["fast", *PEERS], choices=[*SEGMENTERS, *PEERS])
+    arguments.add_argument("--minutes", type=float, default=10)
+    arguments.add_argument("--seeds", type=int, default=3)
+    arguments.add_argument("--peer-seeds", type=int, default=3)
+    options = arguments.parse_args()
+    ARCHITECTURES.update({name: partial(Peer, name) for name in PEERS})
+    data = options.data / options.set
+    folders = {
+        arch: [
+            trained(data, options.runs, arch, options.minutes, seed)
+            for seed in range(options.peer_seeds if arch in PEERS else options.seeds)
+        ]
+        for arch in options.archs
+    }
+    models = {arch: [Segmenter(path, "cpu", "fp32") for path in paths] for arch, paths in folders.items()}
+    photos = find_photos(data).of("val")
+    calls = {arch: lambda frame, model=seeds[0]: model(frame).mask for arch, seeds in models.items()}
+    times = side_by_side(calls, camera_frames([photo.path for photo in photos]))
+
+    accuracy = [("model", "mIoU", "by seed", "PA", "parameters", "steps", "p50 ms", "p99 ms", "x the first")]
+    robustness = [("model", *CONDITIONS, "mean")]
+    for arch, seeds in models.items():
+        scores = [score_photos(lambda f, m=m: m(f).mask, photos, Classes.of_model(m.manifest), True) for m in seeds]
+        mious, record = [score.confusion.miou for score in scores], seeds[0].manifest.training
+        pixel_accuracy = np.mean([score.confusion.pixel_accuracy for score in scores])
+        figures = np.mean(mious), " ".join(f"{miou:.3f}" for miou in mious), pixel_accuracy
+        ratio = times[arch][0] / times[options.archs[0]][0]
+        accuracy.append((arch, *figures, record["parameters"], record["steps"], *times[arch], ratio))
+        lost = [np.mean([s.confusion.miou - s.conditions[name].miou for s in scores]) for name in CONDITIONS]
+        robustness.append((arch, *lost, np.mean(lost)))
+    show(f"{data.name} val after {options.minutes:g} minutes; 1080p frame to 1080p mask, FP32", accuracy)
+    show("mIoU lost under simulated conditions", robustness)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""`make demo`: a simulated face and a simulated belt, from pictures to a timed result."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from export.build import build_model
+from export.target import resolve_target
+from runtime import Inspector, Segmenter
+from runtime.folder import ModelFolder
+from sdk.conformance import check_conformance
+from sdk.evaluation.inspector import evaluate_inspector
+from sdk.evaluation.segmenter import evaluate_segmenter
+from sdk.pictures import inspection_overlay, mask_overlay
+from sdk.training import train_model
+from train.networks.encoder import WeightsError
+from train.readers.images import read_image, write_image
+from train.settings import InspectorSettings, SegmenterSettings
+from train.simulation import belt, face
+
+
+def _train_and_build(data: Path, model: Path, settings: SegmenterSettings | InspectorSettings) -> None:
+    try:
+        train_model(data, model, settings, overwrite=True)
+    except WeightsError:
+        print("The Hugging Face hub is out of reach, so the demo trains without pretrained weights.")
+        train_model(data, model, replace(settings, encoder_weights="none"), overwrite=True)
+    build, _ = build_model(ModelFolder(model), "fp16", resolve_target("auto"))
+    print(f"Built {build.key}" + (", a checked graph; an engine needs TensorRT and a GPU." if not build.gpu else "."))
+
+
+def _latency(model: Path) -> str:
+    figures = check_conformance(model, seconds=3).figures
+    return "{size} frame to result in {p50_ms:.1f} ms (p99 {p99_ms:.1f}) on {backend} {precision}".format(**figures)
+
+
+def _face(folder: Path, minutes: float) -> str:
+    data, model = folder / "faces", folder / "face"
+    face.write_faces(data / "train", 80, seed=0)
+    face.write_faces(data / "val", 10, seed=1)
+    shutil.copy(data / "train" / "classes.txt", data)
+    _train_and_build(data, model, SegmenterSettings(minutes=minutes))
+    with Segmenter(model) as segmenter:
+        frame = read_image(data / "val" / "images" / "000.jpg")
+        write_image(folder / "face.jpg", mask_overlay(frame, segmenter(frame).mask, segmenter.manifest.colours))
+        miou = evaluate_segmenter(segmenter, data)[0]["miou"]
+    return f"Simulated face: mIoU {miou:.2f}; {_latency(model)}; see {folder / 'face.jpg'}"
+
+
+def _belt(folder: Path, minutes: float) -> str:
+    data, model = folder / "belts", folder / "belt"
+    belt.write_belt_video(data / "normal.mp4", 20, seed=0)
+    belt.write_belt_test(data, normal=14, each_kind=2, seed=1)
+    region = " ".join(f"{x},{y}" for x, y in belt.REGION)
+    _train_and_build(
+        data / "normal.mp4", model, InspectorSettings(minutes=minutes, region=region, false_alarm_rate=1e-3)
+    )
+    with Inspector(model) as inspector:
+        frame = read_image(data / "test" / "wrench" / "000.png")
+        write_image(folder / "belt.jpg", inspection_overlay(frame, inspector(frame)))
+        auroc = evaluate_inspector(inspector, data)[0]["auroc"]
+    return f"Simulated belt: AUROC {auroc:.2f}; {_latency(model)}; see {folder / 'belt.jpg'}"
+
+
+def main(folder: Path = Path("demo"), minutes: float = 0.6) -> None:
+    print("", _face(folder, minutes), _belt(folder, minutes), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+import cv2
+import numpy as np
+import pytest
+
+from runtime import Inspector
+from train.simulation.belt import belt_frames
+
+
+@pytest.fixture(scope="module")
+def opened(inspector):
+    with Inspector(inspector, "cpu") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return next(belt_frames(7, 320, 180))
+
+
+@pytest.mark.parametrize("zoom", [1, 6])
+def test_an_object_is_boxed_in_the_frames_own_pixels(opened, frame, zoom):
+    assert not opened(frame).alarm
+    assert opened(frame).boxes.shape == (0, 4)
+    marked = cv2.rectangle(frame.copy(), (180, 110), (220, 126), (40, 110, 190), cv2.FILLED)
+    result = opened(cv2.resize(marked, None, fx=zoom, fy=zoom))
+    assert result.alarm is True
+    assert result.score > opened.threshold
+    assert np.abs(result.boxes[0] / zoom - (180, 110, 220, 126)).max() < 30
+    assert (result.heatmap.shape, result.heatmap.dtype) == ((180 * zoom, 320 * zoom), np.float32)
+    assert result.heatmap.max() == pytest.approx(result.score, rel=0.1)
+
+
+def test_nothing_outside_the_region_changes_the_score(opened, frame):
+    busy = frame.copy()
+    busy[:, :64], busy[:, 256:] = 255, (0, 0, 255)
+    busy[150:, :70] = (0, 255, 255)  # inside the region's box, but outside its slanted edge
+    assert opened(busy).score == pytest.approx(opened(frame).score, abs=1e-4)
+    assert not opened(busy).heatmap[:, :64].any()
+
+
+@pytest.mark.parametrize(("level", "status"), [(0, "dark"), (255, "blinded"), (90, "covered")])
+def test_a_belt_that_cannot_be_seen_alarms(opened, frame, level, status):
+    hidden = frame.copy()
+    hidden[:, 64:256] = level
+    result = opened(hidden)
+    assert (result.status, result.alarm, result.score) == (status, True, np.inf)
+    assert np.isinf(result.heatmap).all()
+
+
+def test_a_late_frame_alarms(inspector, frame):
+    result = Inspector(inspector, "cpu", deadline_ms=1e-3)(frame)
+    assert (result.status, result.alarm) == ("late", True)
+
+
+def test_a_score_owes_nothing_to_other_frames(opened, frame):
+    first = opened(frame).score
+    opened(255 - frame)
+    assert opened(frame).score == first
+
+
+def test_a_change_of_exposure_is_no_alarm(opened, frame):
+    assert not any(opened(cv2.convertScaleAbs(frame, alpha=gain)).alarm for gain in (0.6, 1.6))
