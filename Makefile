@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test
 
-demo: .venv/train
+demo: .venv/demo
 	$(BIN)/python -m sdk.demo
 
 test: .venv/dev
@@ -13,7 +13,7 @@ test: .venv/dev
 	$(BIN)/pytest
 
 # Each stamp is named after the extra that it installs.
-.venv/train .venv/dev: pyproject.toml
+.venv/demo .venv/dev: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[$(@F)]"
 	touch $@

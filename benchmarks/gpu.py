@@ -56,7 +56,8 @@ def torch_rows(folder: ModelFolder) -> Rows:
     frame = torch.from_numpy(folder.samples(GATE)["frames"][:1])
     with torch.no_grad():
         for name, network in {"torch eager": graph.eval(), "torch folded": fold_batch_norm(graph, frame)}.items():
-            yield timed(name, lambda network=network.cuda(): [output.cpu() for output in network(frame.cuda())])
+            network.cuda()
+            yield timed(name, lambda network=network: [output.cpu() for output in network(frame.cuda())])
 
 
 def backend_rows(name: str, engine: bytes, target: str) -> Rows:

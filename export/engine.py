@@ -42,12 +42,17 @@ def build_engine(
         _set_precision(trt, network, config, precision, float_layers)
     if target == "tensorrt-rtx" and sm:
         _set_card(trt, config, sm)
-    cache = config.create_timing_cache(timing_cache)
-    if cache is None or not config.set_timing_cache(cache, False):  # one from another device is only a slower build
+    cache = _attach_cache(config, timing_cache) if target == "tensorrt" else None  # TensorRT-RTX times nothing
+    engine = log.require(builder.build_serialized_network(network, config), f"build the {precision} engine")
+    return bytes(engine), b"" if cache is None else bytes(cache.serialize())
+
+
+def _attach_cache(config: Any, content: bytes) -> Any:
+    cache = config.create_timing_cache(content)
+    if cache is None or not config.set_timing_cache(cache, False):  # one from another device only costs time
         cache = config.create_timing_cache(b"")
         config.set_timing_cache(cache, False)
-    engine = log.require(builder.build_serialized_network(network, config), f"build the {precision} engine")
-    return bytes(engine), bytes(cache.serialize()) if cache else b""
+    return cache
 
 
 def _set_precision(trt: Any, network: Any, config: Any, precision: str, float_layers: Collection[str]) -> None:

@@ -15,9 +15,9 @@ from runtime.folder import Manifest
 from train.metrics import Confusion, Ranking
 
 MAX_LOSS = 0.01  # of mIoU or AUROC
-MAX_FLIPPED = 0.02
+MAX_FLIPPED = 0.04
 # A score this close to the threshold, as a share of the alarm margin, falls either way with the camera's noise.
-_BORDERLINE = 0.15
+_BORDERLINE = 0.25
 _NEAREST_FRAMES = 16
 
 

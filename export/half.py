@@ -7,10 +7,10 @@ from collections.abc import Collection
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
+from export.probe import activations, constants_of, rebuilt
 from export.rules import attribute, tensor_types
-from runtime.backends.cpu import CpuBackend
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 # Frames that were never seen may drive a layer harder than any that were.
@@ -19,17 +19,10 @@ SAFE_PEAK = float(np.finfo(np.float16).max) / 8
 
 def risky_layers(model: onnx.ModelProto, frames: np.ndarray) -> list[str]:
     """The nodes that read or write a value near FP16's limit on `frames`, or on black, saturated or static ones."""
-    probe, types = copy.deepcopy(model), tensor_types(model)
-    del probe.graph.output[:]
-    names = [name for node in model.graph.node for name in node.output if types.get(name) == FLOAT]
-    probe.graph.output.extend(helper.make_tensor_value_info(name, FLOAT, None) for name in names)
-    backend = CpuBackend(probe.SerializeToString(), optimise=False)
     static = 255 * np.random.default_rng(0).integers(2, size=frames[0].shape)
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    risky = {name for name, value in constants.items() if types[name] == FLOAT and _is_risky(value)}
-    for frame in (*frames, 0, 255, static):
-        backend.input[0] = frame
-        risky |= {name for name, value in backend.run().items() if _is_risky(value)}
+    risky = {name for name, value in constants_of(model).items() if value.dtype == np.float32 and _is_risky(value)}
+    for tensors in activations(model, (*frames, 0, 255, static)):
+        risky |= {name for name, value in tensors.items() if _is_risky(value)}
     return [node.name for node in model.graph.node if risky & {*node.input, *node.output}]
 
 
@@ -40,7 +33,7 @@ def _is_risky(value: np.ndarray) -> bool:
 def to_half(model: onnx.ModelProto, float_layers: Collection[str] = ()) -> onnx.ModelProto:
     """Every node computes in FP16 but `float_layers`. The graph's inputs and outputs keep their types."""
     types = tensor_types(model)
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    constants = constants_of(model)
     nodes: list[onnx.NodeProto] = []
     written = {(name, FLOAT) for name in constants}
 
@@ -70,13 +63,13 @@ def to_half(model: onnx.ModelProto, float_layers: Collection[str] = ()) -> onnx.
     for output in model.graph.output:
         if types[output.name] == FLOAT:
             fetch(output.name, FLOAT)
-    return _rebuilt(model, nodes, constants)
+    return rebuilt(model, nodes, constants)
 
 
 def with_real_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
     """An FP32 twin of an FP16 graph that rounds after each layer, as a GPU does and CPU runtimes may not."""
     types, nodes = tensor_types(model), []
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    constants = constants_of(model)
     constants |= {name: value.astype(np.float32) for name, value in constants.items() if value.dtype == np.float16}
     for node in map(copy.deepcopy, model.graph.node):
         if node.op_type == "Cast" and attribute(node, "to") == HALF:
@@ -87,11 +80,4 @@ def with_real_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
                 node.output[index] = f"{name}_exact"
                 nodes.append(helper.make_node("Cast", [f"{name}_exact"], [f"{name}_rounded"], to=HALF))
                 nodes.append(helper.make_node("Cast", [f"{name}_rounded"], [name], to=FLOAT))
-    return _rebuilt(model, nodes, constants)
-
-
-def _rebuilt(model: onnx.ModelProto, nodes: list[onnx.NodeProto], constants: dict[str, np.ndarray]) -> onnx.ModelProto:
-    read = {name for node in nodes for name in node.input}
-    tensors = [numpy_helper.from_array(value, name) for name, value in constants.items() if name in read]
-    graph = helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, tensors)
-    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    return rebuilt(model, nodes, constants)

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QDQQuantizer, QuantType, create_calibrator
 
+from export.equalise import equalise
 from export.gate import decision_error, open_simulation
 from export.rules import IR_VERSION
 from runtime.agreement import replay
@@ -44,7 +45,7 @@ _CPU_OPERATORS = [
 _PROBE_FRAMES = 4
 _FLOAT_COUNTS = (0, 1, 2, 3, 5, 8, 12, 18, 27, 40)
 # Of `decision_error`; well inside the gate's limits, since the gate judges other frames.
-_AIM = {"segmenter": 0.025, "inspector": 0.04}
+_AIM = {"segmenter": 0.025, "inspector": 0.08}
 
 
 class _Frames(CalibrationDataReader):
@@ -124,7 +125,7 @@ def to_int8(
     model: onnx.ModelProto, manifest: Manifest, frames: np.ndarray, for_engine: bool
 ) -> tuple[onnx.ModelProto, list[str]]:
     """The INT8 graph, and the layers left in float: the fewest that bring its decisions close to the FP32 graph's."""
-    quantiser = Quantiser(model, frames, for_engine)
+    quantiser = Quantiser(equalise(model, frames), frames, for_engine)
     expected = replay(CpuBackend(model.SerializeToString()), frames)
     probes = np.arange(len(frames))[:: max(1, len(frames) // _PROBE_FRAMES)]
     field = "logits" if "logits" in expected else "heatmap"

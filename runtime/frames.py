@@ -28,14 +28,16 @@ def prepare(frame: np.ndarray, out: np.ndarray) -> np.ndarray:
     check_frame(frame)
     height, width, channels = out.shape
     # Exact halving reads every pixel, as INTER_AREA does, but is OpenCV's only vectorised area path.
-    while True:
-        across = 2 if frame.shape[1] >= 2 * width else 1
-        down = 2 if frame.shape[0] >= 2 * height else 1
-        if across == down == 1:
-            break
-        w, h = frame.shape[1] // across, frame.shape[0] // down
-        method = cv2.INTER_AREA if across == down else cv2.INTER_LINEAR
-        frame = cv2.resize(frame[: h * down, : w * across], (w, h), interpolation=method)
+    down, across = (
+        1 << max(0, (have // want).bit_length() - 1)
+        for have, want in zip(frame.shape[:2], (height, width), strict=True)
+    )
+    spare_rows, spare_columns = frame.shape[0] % down, frame.shape[1] % across  # under one pixel of `out`
+    frame = frame[spare_rows // 2 :, spare_columns // 2 :][: len(frame) - spare_rows, : frame.shape[1] - spare_columns]
+    while across > 1 or down > 1:
+        size = frame.shape[1] // min(across, 2), frame.shape[0] // min(down, 2)
+        frame = cv2.resize(frame, size, interpolation=cv2.INTER_AREA if across > 1 < down else cv2.INTER_LINEAR)
+        across, down = max(across // 2, 1), max(down // 2, 1)
     colour = frame.shape[2:] == (3,)
     if colour and channels == 1:
         frame = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import cv2
@@ -55,6 +55,11 @@ class Inspection(Result):
         x1, y1, x2, y2 = self._crop
         scale = np.tile(((x2 - x1) / heat.shape[1], (y2 - y1) / heat.shape[0]), 2)
         return np.rint(cells * scale + (x1, y1, x1, y1)).astype(np.int32)
+
+    def at_threshold(self, threshold: float) -> Inspection:
+        """The same result judged against another threshold."""
+        alarm = self.status != "ok" or self.score > threshold
+        return replace(self, alarm=alarm, _thresholds=(self._thresholds[0], threshold))
 
 
 class Inspector(Model):

@@ -119,6 +119,9 @@ class Model:
 
 
 def _close(backend: Backend, lock: threading.Lock, pid: int) -> None:
-    if pid == os.getpid():
-        with lock:
+    # Memory that a hung call still uses cannot be freed, and waiting for it would hang the exit too.
+    if pid == os.getpid() and lock.acquire(timeout=10):
+        try:
             backend.close()
+        finally:
+            lock.release()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,8 +65,20 @@ def _belt(folder: Path, minutes: float) -> str:
     return f"Simulated belt: AUROC {auroc:.2f}; {_latency(model)}; see {folder / 'belt.jpg'}"
 
 
+def _site(folder: Path) -> str:
+    face.write_face_video(folder / "faces" / "live.mp4", 12, seed=2)
+    belt.write_belt_video(folder / "belts" / "live.mp4", 16, seed=2, plank_at=10)
+    cameras = "".join(
+        f'\n[[camera]]\nname = "simulated {name}"\nmodel = "{name}"\nsource = "{name}s/live.mp4"\nloop = true\n'
+        for name in ("belt", "face")
+    )
+    (folder / "site.toml").write_text(f"[modbus]\nport = 5020\n{cameras}", encoding="utf-8")
+    program = Path(sys.executable).with_name("coal-run")
+    return f"To watch both live, run `{program} monitor {folder / 'site.toml'}` and open http://127.0.0.1:8420/"
+
+
 def main(folder: Path = Path("demo"), minutes: float = 0.6) -> None:
-    print("", _face(folder, minutes), _belt(folder, minutes), sep="\n")
+    print("", _face(folder, minutes), _belt(folder, minutes), _site(folder), sep="\n")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -22,8 +23,8 @@ from train.store import spread
 from train.threshold import PHOTO_RATE, SHIFT_SECONDS, alarm_threshold, frames_to_support
 from train.trained import SAMPLE_FRAMES, Trained, run_files, run_record
 
-# Training ends at whichever comes first, so a few dozen photos do not take as long as hours of video.
-DEFAULT_MINUTES, DEFAULT_EPOCHS = 6, 150
+# Training ends at whichever comes first. The head is small, and gains nothing from more steps than these.
+DEFAULT_MINUTES, DEFAULT_EPOCHS, DEFAULT_STEPS = 8, 150, 3000
 _INPUT_PIXELS = 256 * 256
 
 
@@ -33,10 +34,6 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
         raise InputError(f"{settings.arch} takes only {SIDE}x{SIDE}; leave out --size")
     if fast and settings.encoder_weights == "none":
         run.say("Without pretrained weights the frozen encoder is random, and the inspector will be much weaker.")
-    if not settings.minutes and not settings.epochs:
-        settings = replace(
-            settings, minutes=DEFAULT_MINUTES if fast else None, epochs=DEFAULT_EPOCHS if fast else ganomaly.EPOCHS
-        )
 
     def size_for(width: float, height: float) -> tuple[int, int]:
         return settings.size or (input_size(width, height, _INPUT_PIXELS) if fast else (SIDE, SIDE))
@@ -53,6 +50,9 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
         lesson = DetectorLesson(frames, run.team.device, settings.encoder_weights)
     else:
         lesson = ganomaly.GanomalyLesson(frames, run.team.device, light=settings.arch == "ganomaly")
+    if not settings.minutes and not settings.epochs:
+        epochs = min(DEFAULT_EPOCHS, math.ceil(DEFAULT_STEPS / lesson.steps_per_epoch)) if fast else ganomaly.EPOCHS
+        settings = replace(settings, minutes=DEFAULT_MINUTES if fast else None, epochs=epochs)
     progress = fit(lesson, settings, run, (len(frames.normal), len(frames.faults), int(frames.normal[0].sum())))
     auroc = lesson.validate()
     lesson.finish()
@@ -61,13 +61,14 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
     rate = settings.false_alarm_rate or (1 / (SHIFT_SECONDS * frames.fps) if frames.fps else PHOTO_RATE)
     typical = float(np.median(scores))
     # Frames that are all the same, from a stopped belt say, would otherwise leave no margin at all.
-    thresholds = {"alarm": max(alarm_threshold(scores, rate), 1.02 * typical), "typical": typical}
-    supported = len(scores) >= frames_to_support(rate)
+    thresholds = {"alarm": max(alarm_threshold(scores, rate, frames.held_groups), 1.02 * typical), "typical": typical}
+    independent = len(np.unique(frames.held_groups))
+    supported = independent >= frames_to_support(rate)
     if not supported:
         run.say(
-            f"Too few frames to support a false-alarm rate of {rate:.2g}: {len(scores)} are held out, and it takes "
-            f"{frames_to_support(rate):,}. The threshold is extrapolated from their highest scores; "
-            "check it on more normal frames with `coal-run evaluate`."
+            f"Too few frames to support a false-alarm rate of {rate:.2g}: {independent} independent ones are held "
+            f"out, and it takes {frames_to_support(rate):,}. The threshold is extrapolated from their highest scores; "
+            "check it on more normal running with `coal-run evaluate` or `coal-run replay`."
         )
     metrics = {"held_out_made_up_auroc": auroc}
     if len(lesson.held_faults):

@@ -113,3 +113,67 @@ def doctor(as_json: bool) -> None:
     passed = all(finding.state != "fault" for finding in findings)
     lines = [f"{state:<7}{name:<24}{detail}{f' ({fix})' if fix else ''}" for name, state, detail, fix in findings]
     report(as_json, {"passed": passed, "findings": [finding._asdict() for finding in findings]}, lines, passed)
+
+
+@main.command()
+@click.argument("config", type=PATH)
+def monitor(config: Path) -> None:
+    """Watch the cameras of CONFIG (TOML) and serve Modbus, MQTT and the operator's page, until stopped."""
+    import logging
+    import signal
+    import threading
+
+    from sdk.monitor.config import load_config
+    from sdk.monitor.service import Monitor
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with Monitor(load_config(config)):
+        while not stop.wait(0.5):
+            pass
+
+
+@main.command()
+@click.argument("config", type=PATH)
+@click.argument("video", type=PATH)
+@click.option("--camera", help="The camera's name, if CONFIG has several.")
+@click.option("--apply", is_flag=True, help="Store the suggested threshold; a running monitor takes it up.")
+@json_option
+def replay(config: Path, video: Path, camera: str | None, apply: bool, as_json: bool) -> None:
+    """Count the false stops in VIDEO of normal running, and find the threshold for the allowed number a shift."""
+    from sdk.monitor import replay as application
+    from sdk.monitor.config import load_config
+    from sdk.page import text_table
+
+    site = load_config(config)
+    chosen = [one for one in site.camera if camera in (None, one.name)]
+    if len(chosen) != 1:
+        raise click.UsageError(f"give --camera as one of {', '.join(one.name for one in site.camera)}")
+    figures = application.replay(chosen[0], video, site.log.folder, apply)
+    report(as_json, figures, text_table(list(figures.items())), figures["passed"])
+
+
+@main.command()
+@click.argument("config", type=PATH)
+@click.option("--csv", "csv_file", type=PATH, help="Write every event to this new file.")
+@click.option("--false-frames", type=PATH, help="Copy the snapshots that were marked false to this folder.")
+@json_option
+def events(config: Path, csv_file: Path | None, false_frames: Path | None, as_json: bool) -> None:
+    """Show or export the event log of the monitor that CONFIG describes."""
+    from sdk.monitor.config import load_config
+    from sdk.monitor.events import LATCHING, EventReader
+    from sdk.monitor.recorder import export_false_frames
+
+    log = EventReader(load_config(config).log.folder)
+    figures: dict[str, Any] = {"alarms": log.newest(20, LATCHING)}
+    lines = ["{id}  {time}  {camera}  {kind}".format(**event) for event in figures["alarms"]] or ["No alarms."]
+    if csv_file:
+        with csv_file.open("x", encoding="utf-8-sig", newline="") as file:
+            figures["exported"] = log.write_csv(file)
+        lines.append(f"Wrote {figures['exported']} events to {csv_file}.")
+    if false_frames:
+        figures["false_frames"] = export_false_frames(log, false_frames)
+        lines.append(f"Copied {figures['false_frames']} frames to {false_frames}.")
+    report(as_json, figures, lines)

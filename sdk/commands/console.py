@@ -14,9 +14,16 @@ import click
 PATH = click.Path(path_type=Path)
 TARGETS = ("auto", "cpu", "tensorrt", "tensorrt-rtx")
 PRECISIONS = ("fp32", "fp16", "int8")
-_EXTRAS = {"filelock": "export", "jinja2": "report", "matplotlib": "report", "onnx": "export"} | dict.fromkeys(
-    ("onnxsim", "safetensors", "timm", "torch", "torchvision"), "train"
-)
+_EXTRAS = {
+    module: extra
+    for extra, modules in {
+        "report": "jinja2 matplotlib",
+        "export": "filelock onnx",
+        "train": "onnxsim safetensors timm torch torchvision",
+        "monitor": "flask paho prometheus_client pydantic pyModbusTCP tomli waitress",
+    }.items()
+    for module in modules.split()
+}
 
 
 class Program(click.Group):

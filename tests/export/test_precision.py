@@ -3,6 +3,7 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
+from export.equalise import equalise
 from export.gate import open_simulation
 from export.half import risky_layers, to_half
 from export.int8 import Quantiser
@@ -66,6 +67,17 @@ def quantise(segmenter):
         return quantiser.graph({node.name for node in quantiser.layers})
 
     return quantise
+
+
+@pytest.mark.parametrize("fixture", ["segmenter", "inspector"])
+def test_equalising_changes_the_weights_and_not_the_outputs(request, fixture):
+    folder = ModelFolder(request.getfixturevalue(fixture))
+    model, frames = onnx.load(folder.path / GRAPH), folder.samples(CALIBRATION)["frames"][:4]
+    even = equalise(model, frames)
+    assert sum(a != b for a, b in zip(model.graph.initializer, even.graph.initializer, strict=True)) > 40
+    before, after = (replay(open_simulation(graph), frames) for graph in (model, even))
+    for name in before.keys() - {"mask"}:
+        np.testing.assert_allclose(after[name], before[name], atol=1e-3)
 
 
 def test_an_engines_int8_leaves_conv_add_and_relu_together(quantise):

@@ -27,12 +27,12 @@ def test_cuda_bindings():
     real = pytest.importorskip("cuda.bindings.driver")
     for name, member in members(doubles.cuda_bindings(doubles.Machine())).items():
         if isinstance(member, enum.EnumMeta):
-            assert all(getattr(real, name)[item.name].value == item.value for item in member)
+            assert all(getattr(getattr(real, name), item.name).value == item.value for item in member)
         else:
             assert parameters(member) == parameters(getattr(real, name)), name
 
 
-@pytest.mark.parametrize("library", ["tensorrt_rtx", "tensorrt_lean_bindings"])
+@pytest.mark.parametrize("library", ["tensorrt_rtx", "tensorrt_lean"])
 def test_tensorrt(library):
     real, checked = pytest.importorskip(library), 0
     lean = "lean" in library  # which has no builder
@@ -60,7 +60,10 @@ def test_pycuda():
         wanted |= (
             {f"{name}.{method}": None for method in members(member)} if inspect.isclass(member) else {name: member}
         )
-    script = "import json, sys, operator, pycuda.driver as d; print(json.dumps({n: operator.attrgetter(n)(d).__doc__ for n in sys.argv[1:]}))"
+    script = """
+import json, operator, sys, pycuda.driver
+print(json.dumps({name: operator.attrgetter(name)(pycuda.driver).__doc__ for name in sys.argv[1:]}))
+"""
     real = json.loads(subprocess.run([python, "-c", script, *wanted], stdout=subprocess.PIPE, check=True).stdout)
     assert set(real) == set(wanted)
     for name, function in wanted.items():

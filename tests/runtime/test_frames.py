@@ -20,7 +20,7 @@ def test_fine_stripes_become_grey(size, axis):
     assert np.ptp(prepared(frame)) <= 2
 
 
-@pytest.mark.parametrize("size", [(640, 360), (852, 480), (1920, 1080), (2999, 1001)])
+@pytest.mark.parametrize("size", [(640, 360), (852, 480), (1920, 1080), (1283, 721)])
 def test_close_to_area_resampling(face, size):
     frame = cv2.resize(face[0], size, interpolation=cv2.INTER_CUBIC)
     area = cv2.resize(frame, (320, 192), interpolation=cv2.INTER_AREA)

@@ -17,7 +17,7 @@ def opened(segmenter):
 
 
 def test_it_finds_the_seam(opened, face):
-    frame, truth = face
+    frame, truth, *_ = face
     result = opened(frame)
     assert (result.status, opened.classes) == ("ok", ["coal", "rock", "shadow"])
     assert result.mask.dtype == np.uint8
@@ -42,7 +42,7 @@ def blind_frames():
     yield "covered", cloth
 
 
-@pytest.mark.parametrize(("status", "frame"), blind_frames())
+@pytest.mark.parametrize(("status", "frame"), list(blind_frames()))
 @pytest.mark.parametrize("clock", ["", "2027-01-02 12:00:00"])
 def test_what_cannot_be_seen_is_unknown(opened, status, frame, clock):
     result = opened(cv2.putText(frame.copy(), clock, (20, 50), 0, 1.2, (255, 255, 255), 2))

@@ -8,7 +8,11 @@ import pytest
 
 from commands import run
 from sdk import demo
+from sdk.monitor.config import load_config
+from sdk.monitor.service import Monitor
+from services import wait_for
 from train.readers.images import write_image
+from train.simulation.face import write_face_video
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,23 +26,26 @@ def test_the_readmes_example(segmenter, face, tmp_path, monkeypatch):
     assert names["result"].status == "ok"
 
 
-@pytest.mark.parametrize(
-    ("script", "fixture", "word"), [("coal_share", "segmenter", "coal"), ("watch_belt", "inspector", "frames")]
-)
-def test_the_examples(request, belt, script, fixture, word):
-    command = [
-        sys.executable,
-        ROOT / "examples" / f"{script}.py",
-        request.getfixturevalue(fixture),
-        belt / "normal.mp4",
-    ]
-    assert word in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def example(name, *arguments, **options):
+    command = [sys.executable, ROOT / "examples" / f"{name}.py", *map(str, arguments)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+def test_the_shearer_example(segmenter, tmp_path):
+    write_face_video(tmp_path / "face.mp4", 1, seed=0)
+    assert "permille" in example("shearer", segmenter, tmp_path / "face.mp4")
+
+
+def test_the_conveyor_example(inspector, belt, tmp_path):
+    assert "CLEAR" in example("conveyor", inspector, belt / "normal.mp4", 4, cwd=tmp_path)
 
 
 def test_the_demo(tmp_path, capsys):
     demo.main(tmp_path, minutes=0.1)
     assert (tmp_path / "face.jpg").exists()
     assert (tmp_path / "belt.jpg").exists()
+    with Monitor(load_config(tmp_path / "site.toml").model_copy(update={"modbus": None})) as monitor:
+        wait_for(lambda: all(camera.status().heartbeat for camera in monitor.cameras))
     assert capsys.readouterr().out.count("p99") == 2
 
 

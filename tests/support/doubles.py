@@ -252,7 +252,7 @@ def pycuda(machine):
 
 
 def tensorrt_runtime(version, load, on_free=lambda event: None):
-    """The runtime half of TensorRT. `load(bytes)` gives ({name: (shape, dtype)}, enqueue(addresses, stream)), or None."""
+    """TensorRT's runtime. `load(bytes)` gives ({name: (shape, dtype)}, enqueue(addresses, stream)), or None."""
     data_type = enum.Enum("DataType", ["FLOAT", "UINT8"])
     io_mode = enum.Enum("TensorIOMode", ["INPUT", "OUTPUT"])
 
@@ -360,6 +360,9 @@ def _builder(machine, version):
 
         def set_output_type(self, index, dtype):
             self.output_type = dtype
+
+    if major > 10:
+        del ILayer.set_output_type
 
     class INetworkDefinition:
         def __init__(self, flags):

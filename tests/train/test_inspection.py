@@ -58,7 +58,7 @@ def test_frames_drops_a_stopped_belt_and_keeps_earlier_frames(tmp_path):
         for frame in [next(source) for _ in range(6)] + [next(source)] * 10:
             writer.write(frame)
     command = "coal-train", "frames", tmp_path / "belt.mp4", "-o", tmp_path / "out"
-    assert [report(*command)[key] for key in ("frames", "duplicates")] == [7, 9]
+    assert report(*command).items() >= {"frames": 7, "duplicates": 9}.items()
     assert "already holds" in run(*command, code=2).stderr
 
 

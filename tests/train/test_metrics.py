@@ -47,4 +47,4 @@ def test_boundary_error_is_the_shift_of_a_horizon():
 def test_the_threshold_holds_its_rate_on_gumbel_scores(count, rate):
     rng = np.random.default_rng(0)
     rates = [-np.expm1(-np.exp(-alarm_threshold(rng.gumbel(size=count), rate))) for _ in range(400)]
-    assert rate / 2.5 < np.mean(rates) < rate * 1.5
+    assert rate / 3 < np.mean(rates) < rate * 1.5

@@ -197,7 +197,7 @@ def test_compact_run_lengths():
     """The string is pycocotools' encoding of this mask."""
     mask = np.zeros((24, 30), bool)
     mask[3:20, 4:9], mask[10:12, 20:] = True, True
-    assert np.array_equal(_decode_runs("RLE_HERE", 30, 24), mask)
+    assert np.array_equal(_decode_runs("S3a070000000_8APH00000000000000000F", 30, 24), mask)
 
 
 def test_coco_draws_small_objects_on_top(tmp_path):

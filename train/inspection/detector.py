@@ -44,7 +44,7 @@ class DetectorLesson(InspectionLesson):
     @torch.no_grad()
     def _fit_novelty(self) -> None:
         rng, normal = np.random.default_rng(0), self.frames.normal
-        count = _MIXTURE_CELLS * 256 // self._inside.size + 1
+        count = min(_MIXTURE_CELLS * 256 // self._inside.size + 1, 4 * len(self.frames.taught))
         frames = (tone(normal[index], rng, 0.5) for index in np.resize(spread(self.frames.taught, count), count))
         features = (self.network.encoder(self.graph.normalise(batch))[-1] for batch in self.batches(frames))
         self.network.novelty.fit(torch.cat([feature[0].flatten(1).T.cpu() for feature in features]))

@@ -33,6 +33,7 @@ class Frames:
     normal: Store
     taught: np.ndarray
     held: np.ndarray
+    held_groups: np.ndarray  # frames with one number show the same thing
     faults: Store
     region: list[list[float]]
     visibility: Visibility
@@ -109,12 +110,15 @@ def load_frames(
         seconds = sum(video.frame_count / video.fps for video in footage.videos)
         gap = min(round(_GAP_SECONDS * len(usable) / seconds), len(usable) // 20)
         held = hold_out(np.arange(len(usable)), _HELD_SHARE, runs=int(np.clip(seconds / 20, 1, 10)))
+        groups = np.arange(len(usable)) // max(gap, 1)
         near = np.convolve(held, np.ones(2 * gap + 1), "same") > 0
     else:
         paths = footage.chosen_pictures(MOST_FRAMES)
-        near = held = hold_out(_groups([paths[index] for index in usable], normal, usable), _HELD_SHARE, runs=10)
+        groups = _groups([paths[index] for index in usable], normal, usable)
+        near = held = hold_out(groups, _HELD_SHARE, runs=20)
     fps = max((video.fps for video in footage.videos), default=None)
-    return Frames(normal, usable[~near], usable[held], faulty, corners, visibility, fps, len(normal) - len(usable))
+    left_out = len(normal) - len(usable)
+    return Frames(normal, usable[~near], usable[held], groups[held], faulty, corners, visibility, fps, left_out)
 
 
 def _groups(paths: list[Path], store: Store, indices: np.ndarray) -> np.ndarray:

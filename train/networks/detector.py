@@ -86,12 +86,16 @@ class Detector(nn.Module):
     def judges(self, x: Tensor) -> tuple[Tensor, Tensor]:
         features = self.encoder(x)
         logits = self.logits(features)
-        return logits, functional.interpolate(self.novelty(features[-1]), logits.shape[2:])
+        # Normal surfaces have specks too, so a suspicious cell counts for more the more of its neighbours are.
+        support = functional.avg_pool2d((logits + 1).relu(), 7, 1, 3)
+        return logits + 8 * support * (logits + 1).sigmoid(), functional.interpolate(
+            self.novelty(features[-1]), logits.shape[2:]
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         taught, novel = ((judge - self.centres[i]) * self.gains[i] for i, judge in enumerate(self.judges(x)))
         # Novelty backs up the head, and speaks alone where the head sees nothing.
-        return (1 + torch.maximum(taught + 0.6 * novel, novel)).relu()
+        return (1 + torch.maximum(taught + 0.4 * novel, novel)).relu()
 
 
 def relative_light(pixels: Tensor, light: Tensor, inside: Tensor | None = None) -> Tensor:

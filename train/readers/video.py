@@ -50,7 +50,7 @@ class Video:
                 packets += packet.size > 0
                 for frame in packet.decode():
                     if index % every == 0:
-                        yield index, _pixels(frame)
+                        yield index, frame_pixels(frame)
                     index += 1
             # AVI counts the frames that a recorder dropped, so only MP4's count can be held against the file.
             if index == 0 or ("mp4" in container.format.name and packets < self._listed):
@@ -70,10 +70,10 @@ class Video:
                 container.seek(round(seconds * av.time_base))
                 # Decoding starts at the key frame before; key frames alone look cleaner than those the box will see.
                 frames = dropwhile(lambda frame: (frame.time or math.inf) < seconds, container.decode(stream))  # noqa: B023
-                yield from map(_pixels, islice(frames, 0, _BURST * _BURST_STEP, _BURST_STEP))
+                yield from map(frame_pixels, islice(frames, 0, _BURST * _BURST_STEP, _BURST_STEP))
 
 
-def _pixels(frame: av.VideoFrame) -> np.ndarray:
+def frame_pixels(frame: av.VideoFrame) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="bgr24"), round(frame.rotation / 90)))
 
 

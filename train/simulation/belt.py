@@ -58,10 +58,16 @@ def _stretch(rng: np.random.Generator, width: int, length: int) -> np.ndarray:
     return belt * (1 + 0.08 * clouds(rng, width, length, width / 2.5))[..., None]
 
 
-def write_belt_video(path: Path, seconds: float, seed: int, width: int = 640, height: int = 360) -> None:
+def write_belt_video(
+    path: Path, seconds: float, seed: int, width: int = 640, height: int = 360, plank_at: float | None = None
+) -> None:
+    """Normal running; with `plank_at`, a plank is in view for half a second from that time."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(VideoWriter(path, FPS, quality=18)) as writer:
-        for frame in islice(belt_frames(seed, width, height), round(seconds * FPS)):
+        for index, frame in enumerate(islice(belt_frames(seed, width, height), round(seconds * FPS))):
+            if plank_at is not None and 0 <= (since := index / FPS - plank_at) < 0.5:
+                down = (0.8 - 1.2 * since,) * 2
+                frame = paste_object(frame, "plank", np.random.default_rng(seed), (0.45, 0.55), down)[0]
             writer.write(frame)
 
 

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from train.augment import conditions
 from train.augment.fields import clouds, spot, to_uint8
 from train.readers.images import write_image
+from train.readers.video import VideoWriter
 
 CLASSES = ("coal", "rock", "shadow")
 
 
-def simulate_face(rng: np.random.Generator, width: int = 640, height: int = 360) -> tuple[np.ndarray, np.ndarray]:
-    """A BGR frame and its mask of indices into `CLASSES`."""
+class Face(NamedTuple):
+    frame: np.ndarray  # BGR
+    mask: np.ndarray  # indices into CLASSES
+    roof: np.ndarray  # for each column, as a share of the height from the top; also under a shadow
+    floor: np.ndarray
 
+
+def simulate_face(rng: np.random.Generator, width: int = 640, height: int = 360) -> Face:
     def noise(across: float, down: float | None = None) -> np.ndarray:
         return clouds(rng, width, height, across, down)
 
@@ -38,14 +46,23 @@ def simulate_face(rng: np.random.Generator, width: int = 640, height: int = 360)
     for condition, chance in ((conditions.mesh, 0.4), (conditions.glare, 0.3)):
         if rng.random() < chance:
             frame = condition(frame, rng, rng.uniform(0.4, 0.8))
-    return frame, np.where(shade > 0.6, 2, rock).astype(np.uint8)
+    return Face(frame, np.where(shade > 0.6, 2, rock).astype(np.uint8), roof[0] - depth[0], floor[0] - depth[0])
 
 
 def write_faces(folder: Path, count: int, seed: int, width: int = 640, height: int = 360) -> None:
     """A data set of images/, masks/ and classes.txt."""
     rng = np.random.default_rng(seed)
     for index in range(count):
-        frame, mask = simulate_face(rng, width, height)
+        frame, mask, *_ = simulate_face(rng, width, height)
         write_image(folder / "images" / f"{index:03}.jpg", frame)
         write_image(folder / "masks" / f"{index:03}.png", mask)
     (folder / "classes.txt").write_text("\n".join(CLASSES) + "\n", encoding="utf-8")
+
+
+def write_face_video(path: Path, seconds: float, seed: int, width: int = 640, height: int = 360) -> None:
+    """A camera that travels along one face and its mirror image, so that the video can loop."""
+    frame, count = simulate_face(np.random.default_rng(seed), width, height).frame, round(25 * seconds)
+    face = np.hstack([frame, frame[:, ::-1], frame])
+    with closing(VideoWriter(path, 25, quality=18)) as writer:
+        for index in range(count):
+            writer.write(face[:, 2 * width * index // count :][:, :width].copy())

@@ -54,14 +54,18 @@ def _draw(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 
 def paste_object(
-    frame: np.ndarray, kind: str, rng: np.random.Generator, across: tuple[float, float] = (0.1, 0.9)
+    frame: np.ndarray,
+    kind: str,
+    rng: np.random.Generator,
+    across: tuple[float, float] = (0.1, 0.9),
+    down: tuple[float, float] = (0.15, 0.85),
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A BGR frame with the object and its shadow, centred within the shares `across`, and the object's 0/255 mask."""
+    """A BGR frame with the object and its shadow, centred within those shares, and the object's 0/255 mask."""
     height, width = frame.shape[:2]
     side = max(3, round(rng.uniform(*KINDS[kind]) * width))
     colour, cover = (cv2.resize(layer, (side, side), interpolation=cv2.INTER_AREA) for layer in _draw(kind, rng))
     place = cv2.getRotationMatrix2D((side / 2, side / 2), rng.uniform(0, 360), 1)
-    place[:, 2] += np.array([rng.uniform(*across) * width, rng.uniform(0.15, 0.85) * height]) - side / 2
+    place[:, 2] += np.array([rng.uniform(*across) * width, rng.uniform(*down) * height]) - side / 2
     colour = cv2.warpAffine(colour, place, (width, height), borderMode=cv2.BORDER_REPLICATE)
     cover = cv2.warpAffine(cover, place, (width, height))
     drop = 1 + width // 400

@@ -1,0 +1,144 @@
+"""One camera's thread: newest frame in, state out."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+import time
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from runtime import InputError, Inspector
+from sdk.monitor.belt import BeltAlarm
+from sdk.monitor.config import CameraConfig
+from sdk.monitor.events import EventLog
+from sdk.monitor.judge import Judge
+from sdk.monitor.picture_checks import Freeze, Landmarks, landmark_area
+from sdk.monitor.recorder import Recorder
+from sdk.monitor.source import LiveSource, Picture
+from sdk.monitor.steering import Steering
+from sdk.monitor.watch import Observation, Status, Watch
+
+_log = logging.getLogger(__name__)
+
+
+class Camera:
+    """Every public method is safe from any thread, and none waits for the network or the disk."""
+
+    def __init__(self, config: CameraConfig, judge: Judge, log: EventLog, recorder: Recorder, machine_s: float) -> None:
+        self.config, self.name, self.judge, self.recorder = config, config.name, judge, recorder
+        self.latencies_ms: deque[float] = deque(maxlen=1500)  # from a decoded frame to its state
+        self._log, self._lock, self._stop = log, threading.Lock(), threading.Event()
+        self._steering, self._freeze = Steering(judge.face), Freeze()
+        region = judge.model.region if isinstance(judge.model, Inspector) else None
+        stored = log.fact(f"landmarks/{self.name}")
+        self._landmarks = Landmarks(landmark_area(region, config.landmark), np.array(stored) if stored else None)
+        alarm = BeltAlarm(judge.belt, log.latched(self.name)) if region else None
+        self._watch = Watch(self.name, time.monotonic, config.max_age_ms / 1e3, machine_s, alarm)
+        self._thread = threading.Thread(target=self._run, name=f"camera {self.name}", daemon=True)
+        self._error = ""
+
+    def start(self) -> None:
+        if self._watch.alarm and self._log.fact(f"running/{self.name}"):
+            # An object may have passed, or been seen and never written down.
+            self._watch.alarm.latched = self._log.record(self.name, "unclean_stop")
+        self._log.note(f"running/{self.name}", True)
+        if not self._log.flush():
+            raise InputError(f"{self._log.folder}: cannot be written, so an alarm would not survive a restart")
+        self._thread.start()
+
+    def stop(self, clean: bool) -> None:
+        self._stop.set()
+        if self._thread.is_alive():
+            self._thread.join(6)
+            if clean and not self._thread.is_alive():
+                self._log.note(f"running/{self.name}", False)
+        self.judge.model.close()
+
+    def status(self) -> Status:
+        with self._lock:
+            return self._watch.status()
+
+    def tell(self, **machine: Any) -> None:
+        """The machine's state, by the fields of `steering.Machine`. It expires unless it is told again."""
+        with self._lock:
+            self._watch.tell(**machine)
+
+    def acknowledge(self, event: int, source: str) -> str | None:
+        """None if the latch is released, and else why not."""
+        with self._lock:
+            if (refusal := self._watch.acknowledge(event)) is None:
+                self._log.record(self.name, "acknowledged", event, source=source)
+            return refusal
+
+    def learn_position(self) -> None:
+        """Take the view as it is now for the right one."""
+        self._log.note(f"landmarks/{self.name}", None)
+        region = self.judge.model.region if isinstance(self.judge.model, Inspector) else None
+        self._landmarks = Landmarks(landmark_area(region, self.config.landmark))
+
+    def _run(self) -> None:
+        source = LiveSource(self.name, self.config.source.get_secret_value(), self.config.loop)
+        while not self._stop.is_set():
+            if picture := source.take(0.1):
+                self.process(picture)
+        source.close()
+
+    def process(self, picture: Picture) -> None:
+        # A model that is swapped out meanwhile closes itself when this last reference goes.
+        judge, seen_at = self.judge, picture.seen_at - self.config.delay_ms / 1e3
+        with self._lock:
+            self._watch.busy_since, machine = time.monotonic(), self._watch.machine
+        try:
+            frame = picture.pixels()
+            finding = judge.look(frame, seen_at)
+            observation = finding.observation
+            problem = observation.problem or self._check_picture(judge, frame, picture.decoded_at, machine.stopped)
+            advice = (
+                self._steering.update(seen_at, finding.horizon, machine) if finding.horizon and not problem else None
+            )
+            problem = problem or ("roof_hidden" if advice and math.isnan(advice.roof) else "")
+            latency_ms = (time.monotonic() - picture.decoded_at) * 1e3
+            observation = replace(observation, problem=problem, advice=advice, latency_ms=latency_ms)
+        except Exception as error:  # it shows as a fault, and the next frame gets a fresh try
+            if repr(error) != self._error:
+                _log.exception("%s: a frame could not be judged", self.name)
+            self._error = repr(error)
+            self._publish(Observation(seen_at, "error"))
+            return
+        if (event := self._publish(observation, finding.boxes)) is not None:
+            self.recorder.keep(event, frame)
+        self.recorder.offer(frame, finding.overlay)
+        self.latencies_ms.append(latency_ms)
+
+    def _check_picture(self, judge: Judge, frame: np.ndarray, now: float, machine_stopped: bool) -> str:
+        landmarks, watched = (
+            self._landmarks,
+            judge.model.region.crop(frame) if isinstance(judge.model, Inspector) else frame,
+        )
+        frozen, learning = self._freeze.update(now, watched), landmarks.reference is None
+        moved = landmarks.update(now, frame)
+        if learning and landmarks.active and landmarks.reference is not None:
+            self._log.note(f"landmarks/{self.name}", landmarks.reference.astype(float).round(3).tolist())
+        self._watch.position_checked = landmarks.active
+        return "moved" if moved else "frozen" if frozen and not machine_stopped else ""
+
+    def _publish(self, observation: Observation, boxes: list[list[float]] | None = None) -> int | None:
+        """The number of the event that this observation raised, if any."""
+
+        def record() -> int:
+            alarm = self._watch.alarm
+            assert alarm
+            stop_in_s = alarm.seconds_to_stop_point(time.monotonic(), self._watch.machine.belt_speed_m_s)
+            detail = {"score": observation.score, "threshold": observation.threshold, "boxes": boxes}
+            return self._log.record(
+                self.name, "object", None, **detail, stop_in_s=stop_in_s, observe_only=alarm.config.observe_only
+            )
+
+        with self._lock:
+            self._watch.busy_since = None
+            return self._watch.status().latched if self._watch.observe(observation, record) else None

@@ -1,0 +1,223 @@
+"""The monitor's TOML file."""
+
+from __future__ import annotations
+
+import difflib
+import ipaddress
+import socket
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    IPvAnyAddress,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from runtime.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_CAMERAS = 32
+_MAX_BYTES = 2**20
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    return (info.context or Path()) / path.expanduser()
+
+
+Place = Annotated[Path, AfterValidator(_beside_config)]
+Positive = Annotated[float, Field(gt=0)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Share = Annotated[float, Field(ge=0, le=1)]
+_LOOPBACK = ipaddress.ip_address("127.0.0.1")
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+
+class BeltConfig(Table):
+    confirm: int = Field(3, ge=1)
+    of: int = Field(5, ge=1, le=250)
+    speed_m_s: Positive | None = None
+    view_length_m: Positive | None = None
+    stop_distance_m: Positive | None = None
+    observe_only: bool = False
+    false_stops_per_shift: Positive = 0.5
+
+    @model_validator(mode="after")
+    def _consistent(self) -> BeltConfig:
+        if self.confirm > self.of:
+            raise ValueError(f"confirm ({self.confirm}) must be at most `of` ({self.of})")
+        if bool(self.speed_m_s) != bool(self.view_length_m) or (self.stop_distance_m and not self.speed_m_s):
+            raise ValueError("give both speed_m_s and view_length_m, so that the time an object is in view is known")
+        return self
+
+
+class CalibrationConfig(Table):
+    size: tuple[Annotated[int, Field(gt=0)], Annotated[int, Field(gt=0)]]
+    points: list[tuple[float, float, float, float]] = Field(min_length=4, max_length=1000)
+    lens: tuple[Positive, Positive, float, float] | None = None
+    distortion: tuple[float, float, float, float, float] = (0, 0, 0, 0, 0)
+    camera_moves: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> CalibrationConfig:
+        if any(self.distortion) and not self.lens:
+            raise ValueError("distortion needs lens = [fx, fy, cx, cy]")
+        return self
+
+
+class DrumConfig(Table):
+    min_mm: float
+    max_mm: float
+    below_roof_mm: float = Field(100, ge=0)
+    max_rate_mm_s: Positive = 50
+
+    @model_validator(mode="after")
+    def _consistent(self) -> DrumConfig:
+        if self.min_mm >= self.max_mm:
+            raise ValueError("min_mm must be below max_mm")
+        return self
+
+
+class FaceConfig(Table):
+    coal: list[str] = Field(["coal"], min_length=1)
+    rock: list[str] = Field(["rock"], min_length=1)
+    max_band: float = Field(0.05, gt=0, le=0.25)
+    smoothing_s: float = Field(0.5, ge=0)
+    calibration: CalibrationConfig | None = None
+    drum: DrumConfig | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> FaceConfig:
+        if self.drum and not self.calibration:
+            raise ValueError("a drum height is in millimetres, so add [camera.face.calibration]")
+        return self
+
+
+class CameraConfig(Table):
+    name: str = Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f]*$")
+    model: Place
+    source: SecretStr
+    fps: Positive = 25
+    loop: bool = False
+    delay_ms: float = Field(0, ge=0)
+    max_age_ms: Positive = 500
+    deadline_ms: Positive = 200
+    landmark: tuple[Share, Share, Share, Share] | None = None
+    backend: Literal["auto", "cpu", "tensorrt", "tensorrt-rtx"] = "auto"
+    precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
+    threads: int | None = Field(None, ge=1)
+    belt: BeltConfig | None = None
+    face: FaceConfig | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_beside_config(cls, values: Any, info: ValidationInfo) -> Any:
+        if isinstance(values, dict) and isinstance(source := values.get("source"), str) and "://" not in source:
+            return values | {"source": str(_beside_config(Path(source), info))}
+        return values
+
+    @model_validator(mode="after")
+    def _consistent(self) -> CameraConfig:
+        if self.delay_ms + 1000 / self.fps >= self.max_age_ms:
+            raise ValueError("max_age_ms must be above delay_ms plus one frame's time, or every result would be stale")
+        if self.belt and self.belt.speed_m_s and self.belt.view_length_m:
+            frames = self.belt.view_length_m / self.belt.speed_m_s * self.fps
+            if frames < self.belt.of:
+                raise ValueError(
+                    f"an object crosses the view in {frames:.1f} frames, too few to confirm {self.belt.confirm} of "
+                    f"{self.belt.of}; widen the view, raise fps, or lower belt.confirm and belt.of"
+                )
+        return self
+
+
+class ModbusConfig(Table):
+    host: IPvAnyAddress = _LOOPBACK
+    port: Port = 5020
+    writers: list[IPvAnyNetwork] = []
+    machine_state_s: Positive = 3
+
+
+class PageConfig(Table):
+    enabled: bool = True
+    host: IPvAnyAddress = _LOOPBACK
+    port: Port = 8420
+    token: SecretStr | None = Field(None, min_length=16)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> PageConfig:
+        if self.enabled and not self.host.is_loopback and not self.token:
+            raise ValueError("beyond loopback the page needs a token of 16 characters or more")
+        return self
+
+
+class MqttConfig(Table):
+    host: str = Field(min_length=1)
+    port: Port | None = None
+    prefix: str = Field("coal-edge", pattern=r"^[^#+$\x00]+$")
+    username: str | None = None
+    password: SecretStr | None = None
+    tls: bool = False
+    ca_file: Place | None = None
+
+
+class LogConfig(Table):
+    folder: Place = Field(Path("monitor-log"), validate_default=True)
+    quota_mb: Positive = 2000
+    clip_s: float = Field(3, gt=0, le=30)
+
+
+class Config(Table):
+    box: str = Field(default_factory=socket.gethostname, min_length=1, max_length=64)
+    camera: list[CameraConfig] = Field(min_length=1, max_length=MAX_CAMERAS)
+    modbus: ModbusConfig | None = None
+    page: PageConfig = PageConfig()
+    mqtt: MqttConfig | None = None
+    log: LogConfig = Field({}, validate_default=True)  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Config:
+        if len({camera.name for camera in self.camera}) < len(self.camera):
+            raise ValueError("two cameras have the same name")
+        return self
+
+
+def load_config(path: Path) -> Config:
+    """Paths in the file are relative to its own folder. No message repeats a value, since one may be a password."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of 1 MB for a config")
+    try:
+        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")), context=path.parent)
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}; text needs straight quotes, and a Windows path 'single' ones") from None
+    except ValidationError as error:
+        raise InputError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from None
+
+
+def _explain(error: Any) -> str:
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    if error["type"] == "extra_forbidden":
+        known = {name for table in Table.__subclasses__() for name in table.model_fields}
+        close = difflib.get_close_matches(error["loc"][-1], sorted(known), 1)
+        if close == [error["loc"][-1]]:
+            return f"{key} is an unknown key here; it belongs under another heading"
+        return f"{key} is an unknown key; " + (f"did you mean {close[0]}?" if close else "remove it")
+    if error["type"] == "missing":
+        return f"{key} is missing; add it"
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}".removeprefix(": ")

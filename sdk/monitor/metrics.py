@@ -1,0 +1,42 @@
+"""Prometheus metrics, worked out when they are scraped."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from sdk.monitor.camera import Camera
+from sdk.monitor.events import EventLog
+
+
+class _Cameras(Collector):
+    def __init__(self, cameras: Sequence[Camera], log: EventLog) -> None:
+        self._cameras, self._log = cameras, log
+
+    def collect(self) -> Iterator[Metric]:
+        families = [
+            GaugeMetricFamily("coal_state", "0 starting, 1 clear, 2 alarm, 3 unknown, 4 fault", labels=["camera"]),
+            GaugeMetricFamily("coal_alarm_latched", "1 until acknowledged", labels=["camera"]),
+            GaugeMetricFamily("coal_result_age_seconds", "since the newest judged frame was taken", labels=["camera"]),
+            GaugeMetricFamily("coal_latency_p99_seconds", "decoded frame to state, lately", labels=["camera"]),
+            GaugeMetricFamily("coal_score", "the inspector's newest score", labels=["camera"]),
+            CounterMetricFamily("coal_results", "fresh, usable results", labels=["camera"]),
+        ]
+        for camera in self._cameras:
+            status, p99 = camera.status(), np.percentile(list(camera.latencies_ms) or np.nan, 99)
+            values = status.state, status.latched is not None, status.age_ms / 1e3, p99 / 1e3, status.score
+            for family, value in zip(families, (*values, status.heartbeat), strict=True):
+                family.add_metric([camera.name], float(value))  # type: ignore[attr-defined]
+        yield from families
+        yield GaugeMetricFamily("coal_log_failing", "1 while events cannot be written to disk", self._log.failing)
+
+
+def registry(cameras: Sequence[Camera], log: EventLog) -> CollectorRegistry:
+    own = CollectorRegistry()
+    own.register(_Cameras(cameras, log))
+    ProcessCollector(registry=own)
+    return own

@@ -1,0 +1,58 @@
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from commands import report
+from sdk.monitor.config import PageConfig, load_config
+from sdk.monitor.service import Monitor
+from sdk.monitor.web import create_app
+from services import program, wait_for
+
+NAME = '<img src=x onerror="document.title=1">'
+
+
+def test_requests_from_elsewhere_are_refused(site):
+    with Monitor(load_config(site.write(name=NAME))) as monitor:
+        camera, token = monitor.cameras[0], "a-long-enough-token"
+        local, guarded = (
+            create_app(PageConfig(**config), "box", [camera], monitor.log).test_client()
+            for config in ({}, {"token": token})
+        )
+        event = wait_for(lambda: not camera.status().in_view and camera.status().latched)
+        path = f"/api/cameras/0/acknowledge/{event}"
+        assert local.post(path, json={}, headers={"Origin": "http://other.example"}).status_code == 403
+        assert local.post(path, data={"a": "form"}).status_code == 403
+        assert local.post(path, json={}, headers={"Host": "other.example"}).status_code == 403
+        assert [guarded.get(page).status_code for page in ("/", "/metrics", "/?token=wrong")] == [401] * 3
+        assert camera.status().latched == event
+        assert guarded.get(f"/?token={token}").location == "/"
+        assert guarded.post(path, json={}, headers={"Origin": "http://localhost"}).json == {"refused": None}
+        samples = {
+            s.name: s for family in text_string_to_metric_families(local.get("/metrics").text) for s in family.samples
+        }
+        assert (samples["coal_state"].labels, samples["coal_state"].value) == ({"camera": NAME}, 1)
+
+
+def test_an_operator_in_chromium(site, tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=program("chromium")) as browser:
+        page, expect = browser.new_page(locale="en-GB"), playwright.expect
+        expect.set_options(timeout=20_000)
+        with Monitor(load_config(site.write(name=NAME))) as monitor:
+            page.goto(f"http://127.0.0.1:{site.page}/")
+            expect(page.locator(".state")).to_have_text("ALARM")
+            expect(page.locator("section h2")).to_have_text(NAME)
+            page.get_by_role("button", name="False alarm").click()
+            wait_for(lambda: page.locator("td img").evaluate("image => image.naturalWidth"))
+            wait_for(lambda: page.locator("section img").evaluate("image => image.naturalWidth"))
+            wait_for(lambda: not monitor.cameras[0].status().in_view)
+            page.get_by_role("button", name="Acknowledge event").click()
+            expect(page.locator(".state")).to_have_text("CLEAR")
+            page.get_by_role("button", name="中文").click()
+            expect(page.locator(".state")).to_have_text("正常")
+        expect(page.locator(".state")).to_have_text("无数据")
+        expect(page.locator("#stale")).to_be_visible()
+    exported = report(
+        "coal-run", "events", site.path, "--false-frames", tmp_path / "false", "--csv", tmp_path / "log.csv"
+    )
+    assert exported["false_frames"] == len(list((tmp_path / "false").iterdir())) == 1
+    assert "page 127.0.0.1" in (tmp_path / "log.csv").read_text(encoding="utf-8-sig")
