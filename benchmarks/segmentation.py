@@ -10,6 +10,7 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 from torch import Tensor, nn
 
@@ -17,8 +18,10 @@ from harness import camera_frames, parser, show, side_by_side
 from runtime import Segmenter
 from sdk.evaluation.segmenter import score_photos
 from sdk.training import train_model
+from train.augment.fields import clouds, to_uint8
 from train.networks.segmenters import ARCHITECTURES
 from train.readers.classes import Classes
+from train.readers.images import write_image
 from train.readers.layouts import find_photos
 from train.settings import RECIPES, SEGMENTERS, Recipe, SegmenterSettings
 
@@ -48,6 +51,27 @@ class Peer(nn.Module):
         return [self.model(x)]
 
 
+def write_twelve_classes(data: Path) -> None:
+    """Simulated and unlike a mine: shapes in four hues and three textures, some common and some rare."""
+    rng, (y, x) = np.random.default_rng(0), np.indices((240, 320))
+    hues = (60, 60, 200), (60, 170, 60), (200, 110, 50), (50, 180, 200)
+    for number in range(260):
+        mask, frame = np.zeros((240, 320), np.uint8), np.zeros((240, 320, 3))
+        for kind in rng.choice(12, 14, p=(chances := 1 / np.arange(2, 14)) / chances.sum()):
+            axes = rng.integers(8, 70, 2).tolist()
+            cv2.ellipse(mask, rng.integers((320, 240)).tolist(), axes, rng.uniform(0, 180), 0, 360, (int(kind),), -1)
+        for kind in np.unique(mask):
+            turn = rng.uniform(0, np.pi)
+            textures = 0 * x, np.sin(0.8 * (x * np.cos(turn) + y * np.sin(turn))), clouds(rng, 320, 240, 70)
+            surface = (1 + 0.2 * textures[kind % 3][..., None]) * rng.normal(hues[kind // 3], 14)
+            frame[mask == kind] = surface[mask == kind]
+        split = data / ("train" if number < 220 else "val")
+        write_image(
+            split / "images" / f"{number}.jpg", to_uint8(frame * (1 + 0.1 * clouds(rng, 320, 240, 2)[..., None]))
+        )
+        write_image(split / "masks" / f"{number}.png", mask)
+
+
 def trained(data: Path, runs: Path, arch: str, minutes: float, seed: int) -> Path:
     model = runs / f"{data.name}-{arch}-{minutes:g}min-seed{seed}"
     if not model.exists():
@@ -58,14 +82,18 @@ def trained(data: Path, runs: Path, arch: str, minutes: float, seed: int) -> Pat
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--set", default="coal-gangue", help="a folder of --data with train and val splits")
+    arguments.add_argument(
+        "--set", default="coal-gangue", help="a folder of --data with train and val, or simulated-12"
+    )
     arguments.add_argument("--archs", nargs="+", default=["fast", *PEERS], choices=[*SEGMENTERS, *PEERS])
     arguments.add_argument("--minutes", type=float, default=10)
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--peer-seeds", type=int, default=3)
     options = arguments.parse_args()
     ARCHITECTURES.update({name: partial(Peer, name) for name in PEERS})
-    data = options.data / options.set
+    data = (options.runs if options.set == "simulated-12" else options.data) / options.set
+    if options.set == "simulated-12" and not data.exists():
+        write_twelve_classes(data)
     folders = {
         arch: [
             trained(data, options.runs, arch, options.minutes, seed)

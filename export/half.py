@@ -35,7 +35,7 @@ def to_half(model: onnx.ModelProto, float_layers: Collection[str] = ()) -> onnx.
     types = tensor_types(model)
     constants = constants_of(model)
     nodes: list[onnx.NodeProto] = []
-    written = {(name, FLOAT) for name in constants}
+    written: set[tuple[str, int]] = {(name, FLOAT) for name in constants}
 
     def named(name: str, kind: int) -> str:
         return name if kind == FLOAT else f"{name}_half"

@@ -48,7 +48,7 @@ class Inspection(Result):
         outline = min(hottest, typical + 0.7 * (hottest - typical))
         count, labels, stats, _ = cv2.connectedComponentsWithStats((heat >= outline).astype(np.uint8))
         peaks = np.zeros(count, np.float32)
-        np.maximum.at(peaks, labels, heat)
+        np.maximum.at(peaks, labels.astype(np.intp), heat)
         hot = [index for index in np.argsort(-peaks) if index and peaks[index] >= hottest]
         cells = stats[hot, :4].astype(np.float64)
         cells[:, 2:] += cells[:, :2]

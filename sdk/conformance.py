@@ -10,7 +10,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -106,7 +106,9 @@ def check_conformance(
     with ExitStack() as stack:
         started = time.perf_counter()
         try:
-            models = [stack.enter_context(open_model(model, **options)) for _ in range(cameras)]
+            models: list[Segmenter | Inspector] = [
+                stack.enter_context(closing(open_model(model, **options))) for _ in range(cameras)
+            ]
         except CheckError as error:
             return Conformance([Check("reference frames", False, str(error))], {"budget_ms": budget_ms})
         load_ms, first = (time.perf_counter() - started) * 1e3 / cameras, models[0]

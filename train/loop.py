@@ -103,7 +103,9 @@ def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
                 if _check(lesson, progress, float(torch.stack(recent).mean())):
                     best = snapshot(network)
                 recent.clear()
-                bar.set_postfix_str(f"held-out {lesson.figure} {progress.history[-1][2]:.3f}")
+                bar.set_postfix_str(figure := f"held-out {lesson.figure} {progress.history[-1][2]:.3f}")
+                if bar.disable:  # not a terminal
+                    run.say(f"{done:4.0%} {figure}")
             if done == 1 or time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                 Checkpoint.take(progress, network, best, lesson.optimisers).write(run.workspace.checkpoint)
                 saved = time.monotonic()

@@ -112,7 +112,7 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Traine
         weights = load_file(parent.path / WEIGHTS)
         same = parent.manifest.classes == classes.names
         network.load_state_dict({k: v for k, v in weights.items() if same or not k.startswith("head")}, strict=same)
-    network.to(run.team.device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(run.team.device).to(memory_format=torch.channels_last)
 
     frames, labels, shares = _store(survey.photos, classes, (height, width, channels), run.workspace.model.parent)
     held = hold_out(group_neighbours(np.stack(survey.thumbnails), max(1, len(frames) // 10)), 0.1)

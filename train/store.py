@@ -32,7 +32,7 @@ class Store:
             self._file.write(array.tobytes())
             self._length += 1
 
-    def __getitem__(self, index: int) -> np.ndarray:
+    def __getitem__(self, index: int | np.integer) -> np.ndarray:
         array = np.empty(self.shape, np.uint8)
         with self._lock:
             self._file.seek(int(index) * array.size)

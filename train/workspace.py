@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 from runtime.errors import InputError
 from runtime.folder import GRAPH, MANIFEST
 
+_OWN_FILES = {"lock", "checkpoint.safetensors", "checkpoint.partial", "staged", "previous"}
+
 
 class Workspace:
     """`MODEL.training/`, beside the model folder that it will become."""
@@ -21,6 +23,8 @@ class Workspace:
         self.path = self.model.with_name(self.model.name + ".training")
         self.checkpoint = self.path / "checkpoint.safetensors"
         self._check_destination()
+        if self.path.exists() and {path.name for path in self.path.iterdir()} - _OWN_FILES:
+            raise InputError(f"{self.path}: is needed for this run, but holds other files; choose another -o")
 
     def _check_destination(self) -> None:
         if not self.model.exists() or (self.model.is_dir() and not any(self.model.iterdir())):

@@ -54,7 +54,7 @@ class Program(click.Group):
         ctx.exit(code)
 
 
-class Size(click.ParamType):  # type: ignore[type-arg]
+class Size(click.ParamType):
     name = "WxH"
 
     def __init__(self, least: int, most: int) -> None:

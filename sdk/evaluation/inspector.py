@@ -36,7 +36,7 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
     faults, alarms = np.array([case.fault for case in cases]), scores > model.threshold
     images, by_pixel = Ranking(scores, faults), Ranking(np.arange(_LEVELS), pixels[1], pixels[0])
     false_alarms, normals = int(np.sum(alarms & ~faults)), int(np.sum(~faults))
-    figures = rank_and_decide(scores, faults, alarms) | {
+    figures: dict[str, Any] = rank_and_decide(scores, faults, alarms) | {
         "false_alarm_rate": _share(alarms[~faults]),
         "false_alarm_interval": [round(bound, 4) for bound in wilson_interval(false_alarms, normals)],
         "false_alarm_rate_asked": model.manifest.training["false_alarm_rate"],

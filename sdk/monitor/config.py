@@ -49,8 +49,8 @@ class Table(BaseModel):
 
 
 class BeltConfig(Table):
-    confirm: int = Field(3, ge=1)
-    of: int = Field(5, ge=1, le=250)
+    confirm: int = Field(default=3, ge=1)
+    of: int = Field(default=5, ge=1, le=250)
     speed_m_s: Positive | None = None
     view_length_m: Positive | None = None
     stop_distance_m: Positive | None = None
@@ -83,7 +83,7 @@ class CalibrationConfig(Table):
 class DrumConfig(Table):
     min_mm: float
     max_mm: float
-    below_roof_mm: float = Field(100, ge=0)
+    below_roof_mm: float = Field(default=100, ge=0)
     max_rate_mm_s: Positive = 50
 
     @model_validator(mode="after")
@@ -94,10 +94,10 @@ class DrumConfig(Table):
 
 
 class FaceConfig(Table):
-    coal: list[str] = Field(["coal"], min_length=1)
-    rock: list[str] = Field(["rock"], min_length=1)
-    max_band: float = Field(0.05, gt=0, le=0.25)
-    smoothing_s: float = Field(0.5, ge=0)
+    coal: list[str] = Field(default=["coal"], min_length=1)
+    rock: list[str] = Field(default=["rock"], min_length=1)
+    max_band: float = Field(default=0.05, gt=0, le=0.25)
+    smoothing_s: float = Field(default=0.5, ge=0)
     calibration: CalibrationConfig | None = None
     drum: DrumConfig | None = None
 
@@ -114,13 +114,13 @@ class CameraConfig(Table):
     source: SecretStr
     fps: Positive = 25
     loop: bool = False
-    delay_ms: float = Field(0, ge=0)
+    delay_ms: float = Field(default=0, ge=0)
     max_age_ms: Positive = 500
     deadline_ms: Positive = 200
     landmark: tuple[Share, Share, Share, Share] | None = None
     backend: Literal["auto", "cpu", "tensorrt", "tensorrt-rtx"] = "auto"
     precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
-    threads: int | None = Field(None, ge=1)
+    threads: int | None = Field(default=None, ge=1)
     belt: BeltConfig | None = None
     face: FaceConfig | None = None
 
@@ -156,7 +156,7 @@ class PageConfig(Table):
     enabled: bool = True
     host: IPvAnyAddress = _LOOPBACK
     port: Port = 8420
-    token: SecretStr | None = Field(None, min_length=16)
+    token: SecretStr | None = Field(default=None, min_length=16)
 
     @model_validator(mode="after")
     def _consistent(self) -> PageConfig:
@@ -168,7 +168,7 @@ class PageConfig(Table):
 class MqttConfig(Table):
     host: str = Field(min_length=1)
     port: Port | None = None
-    prefix: str = Field("coal-edge", pattern=r"^[^#+$\x00]+$")
+    prefix: str = Field(default="coal-edge", pattern=r"^[^#+$\x00]+$")
     username: str | None = None
     password: SecretStr | None = None
     tls: bool = False
@@ -176,9 +176,9 @@ class MqttConfig(Table):
 
 
 class LogConfig(Table):
-    folder: Place = Field(Path("monitor-log"), validate_default=True)
+    folder: Place = Field(default=Path("monitor-log"), validate_default=True)
     quota_mb: Positive = 2000
-    clip_s: float = Field(3, gt=0, le=30)
+    clip_s: float = Field(default=3, gt=0, le=30)
 
 
 class Config(Table):
@@ -187,7 +187,7 @@ class Config(Table):
     modbus: ModbusConfig | None = None
     page: PageConfig = PageConfig()
     mqtt: MqttConfig | None = None
-    log: LogConfig = Field({}, validate_default=True)  # type: ignore[assignment]
+    log: LogConfig = Field(default={}, validate_default=True)
 
     @model_validator(mode="after")
     def _consistent(self) -> Config:

@@ -55,7 +55,8 @@ class Seam:
 
     def horizon(self, mask: np.ndarray) -> Horizon:
         signs = cv2.LUT(resize_mask(mask, COLUMNS, _ROWS), self._sign)
-        solid, rock = (signs > 0).view(np.uint8), signs < 0
+        solid: np.ndarray = (signs > 0).view(np.uint8)
+        rock = signs < 0
         seen = np.count_nonzero(signs)
         # Fill the wires that cross coal, drop the wires that were taken for coal, then fill the dirt bands.
         for step, rows in ((cv2.MORPH_CLOSE, 3), (cv2.MORPH_OPEN, 5), (cv2.MORPH_CLOSE, self._band)):

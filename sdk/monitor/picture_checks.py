@@ -53,7 +53,7 @@ class Landmarks:
 
     @property
     def active(self) -> bool:
-        return self.reference is not None and np.count_nonzero(self.reference.any(2)) >= _FEWEST_TILES
+        return self.reference is not None and int(self.reference.any(2).sum()) >= _FEWEST_TILES
 
     def update(self, now: float, frame: np.ndarray) -> bool:
         """Whether the camera has moved."""

@@ -73,7 +73,7 @@ def decode_machine(start: int, words: list[int]) -> dict[str, object]:
         CAMERA_HEIGHT: ("camera_height_mm", int),
     }
     return {
-        name: None if signed[offset] is None else read(signed[offset])  # type: ignore[operator]
+        name: None if signed[offset] is None else read(signed[offset])
         for offset, (name, read) in readers.items()
         if offset in signed
     }

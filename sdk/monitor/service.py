@@ -58,7 +58,7 @@ class Monitor:
                 self.cameras.append(Camera(camera, judge, log, recorder, machine_s))
             self._open_links(stack)
             for running in self.cameras:
-                stack.push(lambda error, *_, running=running: running.stop(clean=error is None))  # type: ignore[misc]
+                stack.push(lambda error, *_, running=running: running.stop(clean=error is None))
                 running.start()
             for work in (self._keep_house, lambda: self._watch_models(stamps)):
                 (thread := threading.Thread(target=work, daemon=True)).start()

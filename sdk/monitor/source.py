@@ -17,7 +17,8 @@ from train.readers.video import frame_pixels
 _log = logging.getLogger(__name__)
 _OPEN_SECONDS, _READ_SECONDS = 4.0, 1.5
 _FIRST_RETRY, _LAST_RETRY = 0.1, 0.8
-_MAX_LAG_SECONDS = 2.0
+# A stream that stays this far behind for this long will not catch up, and is opened afresh.
+_BEHIND_SECONDS, _PATIENCE_SECONDS = 0.3, 1.5
 # Two clocks drift apart by less than this, so a lag that grows faster is a backlog.
 _DRIFT = 1e-3
 
@@ -75,8 +76,8 @@ class LiveSource:
                     with self._changed:
                         self._newest = picture
                         self._changed.notify()
-                if self._is_file and self._loop and retry == _FIRST_RETRY:
-                    retry *= 2  # so that a file with no frames is not opened without pause
+                if self._is_file and self._loop:
+                    self._stop.wait(0.03)
                     continue
                 trouble = "the stream ended or fell behind"
             except Exception as error:  # whatever went wrong, the camera must be tried again
@@ -97,6 +98,7 @@ class LiveSource:
             self._address, format=device, options=options, timeout=(_OPEN_SECONDS, _READ_SECONDS)
         ) as container:
             stream, lag, started = container.streams.video[0], Lag(), time.monotonic()
+            level_at = started
             stream.thread_type = "SLICE"  # threads by frame would hold frames back
             for index, frame in enumerate(container.decode(stream)):
                 pause = started + index / float(stream.average_rate or 25) - time.monotonic() if self._is_file else 0
@@ -104,7 +106,8 @@ class LiveSource:
                     return
                 now = time.monotonic()
                 behind = max(-pause, 0) if self._is_file else lag.update(now, frame.time)
-                if behind > _MAX_LAG_SECONDS and not self._is_file:
+                level_at = now if behind < _BEHIND_SECONDS or not index else level_at
+                if now - level_at > _PATIENCE_SECONDS and not self._is_file:
                     return
                 if not frame.is_corrupt:
                     yield Picture(frame, now - behind, now)

@@ -48,6 +48,12 @@ def test_nothing_is_overwritten_unasked(faces, model):
     assert ModelFolder(model).manifest.width == 64
 
 
+def test_a_users_folder_is_never_taken_for_the_workspace(faces, tmp_path):
+    photos = shutil.copytree(faces / "val", tmp_path / "face.training")
+    assert "holds other files" in train(photos, tmp_path / "face", "--epochs", 1, code=2).stderr
+    assert contents(photos) == contents(faces / "val")
+
+
 def test_two_runs_cannot_share_a_model(faces, tmp_path):
     with Workspace(tmp_path / "model", False).claim():
         assert "another training run" in train(faces, tmp_path / "model", "--epochs", 1, code=2).stderr

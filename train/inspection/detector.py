@@ -35,7 +35,7 @@ class DetectorLesson(InspectionLesson):
         self._inside = frames.inside
         self.network = Detector(frames.normal.shape[2], encoder_weights)
         self.graph = DetectorGraph(self.network, torch.from_numpy(self._inside)).to(device)
-        self.graph.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.graph.to(memory_format=torch.channels_last)
         taught = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         self.optimisers = [torch.optim.AdamW(taught, 3e-3, weight_decay=0.02, fused=True)]
         self.steps_per_epoch = math.ceil(len(frames.taught) * self._inside.size / _CROP**2 / _BATCH)

@@ -102,7 +102,7 @@ def load_frames(
             store.append(frame)
     everything = np.arange(len(normal))
     visibility = Visibility.fit(normal[index] for index in spread(everything, 256))
-    usable = np.array([index for index in everything if visibility.status(normal[index]) == "ok"], int)
+    usable = np.array([index for index in everything if visibility.status(normal[index]) == "ok"], np.intp)
     if len(usable) < FEWEST_FRAMES:
         raise InputError(f"{source}: has {len(usable)} frames that are lit and sharp; {FEWEST_FRAMES} are the fewest")
 

@@ -30,7 +30,7 @@ class GanomalyLesson(InspectionLesson):
         self._generator, self._critic = Generator(channels, light), encoder(channels, 1, light=False)
         self.network = nn.ModuleDict({"generator": self._generator, "discriminator": self._critic})
         self.graph = GanomalyGraph(self._generator, torch.from_numpy(frames.inside)).to(device)
-        self.network.to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(device).to(memory_format=torch.channels_last)
         self.optimisers = [torch.optim.Adam(part.parameters(), 2e-4, (0.5, 0.999)) for part in self.network.children()]
         self.steps_per_epoch = math.ceil(max(len(frames.taught), _PAPER_FRAMES) / _BATCH)
 
@@ -40,7 +40,7 @@ class GanomalyLesson(InspectionLesson):
     def batch(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, ...]:
         frames = self.frames.normal.stack(rng.choice(self.frames.taught, _BATCH))
         for frame in frames:
-            warp = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.uniform(-5, 5), rng.uniform(0.95, 1.1))
+            warp: np.ndarray = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.uniform(-5, 5), rng.uniform(0.95, 1.1))
             warp[:, 2] += rng.uniform(-2, 2, 2)
             source = frame[:, :: rng.choice((1, -1))].copy()
             cv2.warpAffine(source, warp, (SIDE, SIDE), frame, borderMode=cv2.BORDER_REFLECT)

@@ -191,7 +191,7 @@ def _add_coco(found: Collection, path: Path, document: Any, split: str, locate: 
 
 
 def _apply_voc_splits(found: Collection) -> None:
-    splits = {}
+    splits: dict[str, str] = {}
     for path in find_files(found.root, {".txt"}):
         if path.parent.name.casefold() in ("segmentation", "splits") and (split := _split_of([path.stem])):
             lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()

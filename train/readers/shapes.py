@@ -101,7 +101,8 @@ def draw_labelme(path: Path, width: int, height: int) -> Drawing:
                 continue
             points, value = canvas.points(shape["points"]), canvas.value(shape["label"])
             if kind == "rectangle" and len(points) == 2:
-                cv2.rectangle(canvas.pixels, *np.rint(points).astype(int).tolist(), (value,), cv2.FILLED)
+                first, opposite = np.rint(points).astype(int).tolist()
+                cv2.rectangle(canvas.pixels, first, opposite, (value,), cv2.FILLED)
             elif kind in ("polygon", "rectangle", "oriented_rectangle", "rotation"):
                 canvas.polygon(points, value)
             elif kind == "circle":

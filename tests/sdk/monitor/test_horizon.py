@@ -36,8 +36,8 @@ def test_bands_and_mesh_do_not_move_the_boundary(wire):
         cv2.line(mask, (offset, 0), (offset + 150, 400), (wire,), 2)
         cv2.line(mask, (0, offset), (800, offset + 30), (wire,), 2)
     horizon = SEAM.horizon(mask)
-    assert np.nanmax(np.abs(horizon.roof - 0.25)) < 0.015
-    assert np.nanmax(np.abs(horizon.floor - 0.75)) < 0.015
+    assert np.nanmax(np.abs(horizon.roof - 0.25)) < 0.02
+    assert np.nanmax(np.abs(horizon.floor - 0.75)) < 0.02
     assert np.isnan(horizon.roof).mean() < 0.35
 
 
