@@ -1,3 +1,5 @@
+from itertools import islice
+
 import cv2
 import numpy as np
 import pytest
@@ -58,5 +60,10 @@ def test_a_score_owes_nothing_to_other_frames(opened, frame):
     assert opened(frame).score == first
 
 
-def test_a_change_of_exposure_is_no_alarm(opened, frame):
-    assert not any(opened(cv2.convertScaleAbs(frame, alpha=gain)).alarm for gain in (0.6, 1.6))
+def test_another_exposure_white_balance_or_codec_is_no_alarm(opened):
+    frames = list(islice(belt_frames(8, 320, 180, step=25), 10))  # never compressed, unlike the training video
+    changes = [lambda frame, gain=gain: cv2.convertScaleAbs(frame, alpha=gain) for gain in (0.6, 1, 1.6)]
+    changes.append(lambda frame: cv2.add(frame, (2, 0, 2, 0)))
+    changes.append(lambda frame: cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 70])[1], 1))
+    for change in changes:
+        assert sum(opened(change(frame)).alarm for frame in frames) <= 2

@@ -51,6 +51,12 @@ def test_what_cannot_be_seen_is_unknown(opened, status, frame, clock):
     assert not result.confidence.any()
 
 
+def test_a_mostly_covered_lens_is_unknown(opened, face):
+    frame = face[0].copy()
+    frame[:, : frame.shape[1] * 3 // 4] = 25
+    assert opened(frame).status == "covered"
+
+
 def test_dim_light_is_usable(opened, face):
     assert opened(face[0] // 5).status == "ok"
 

@@ -8,7 +8,9 @@ from commands import report, run
 from runtime import Inspector, Segmenter
 from sdk.page import Section, write_page
 from train.augment.conditions import CONDITIONS
+from train.readers.classes import voc_colour
 from train.readers.images import find_files, read_image, write_image
+from train.readers.masks import write_mask
 
 
 def evaluate(model, data, *options):
@@ -30,6 +32,16 @@ def test_classes_listed_in_another_order_are_read_by_name(segmenter, faces, tmp_
         write_image(path, 2 - read_image(path))
     (data / "classes.txt").write_text("shadow\nrock\ncoal\n")
     assert evaluate(segmenter, data)["miou"] == evaluate(segmenter, faces)["miou"]
+
+
+def test_coloured_masks_score_as_index_masks_do(segmenter, faces, tmp_path):
+    data = shutil.copytree(faces / "val", tmp_path / "coloured")
+    for path in find_files(data / "masks"):
+        write_mask(path, read_image(path), [voc_colour(number) for number in range(3)])
+    assert evaluate(segmenter, data)["miou"] == evaluate(segmenter, faces)["miou"]
+    shutil.rmtree(data / "masks")
+    run("coal-run", "predict", segmenter, data / "images", "-o", data, "--backend", "cpu")
+    assert evaluate(segmenter, data)["miou"] == 1
 
 
 def test_a_label_that_the_model_lacks_is_named(segmenter, faces, tmp_path):

@@ -41,3 +41,18 @@ def tone(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.nda
     levels = (0.4 + ((np.arange(256) / 255) ** gamma - 0.4) * contrast) * gain * 255
     balance = (1 / warmth, 1, warmth) if image.shape[2] == 3 else (1,)
     return cv2.LUT(image, to_uint8(levels[None, :, None] * balance)).reshape(image.shape)
+
+
+def colour_cast(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """A drifting white balance, or the level or two by which video decoders differ."""
+    gain, offset = strength * rng.uniform(-1, 1, (2, image.shape[2])) * [[0.05], [3]]
+    return cv2.LUT(image, to_uint8(np.arange(256)[None, :, None] * (1 + gain) + offset)).reshape(image.shape)
+
+
+def defocus(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (5, 5), 0.3 + strength * rng.uniform(0.5, 0.9)).reshape(image.shape)
+
+
+def compression(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, round(98 - 35 * strength)])[1]
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED)).reshape(image.shape)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from train.augment.camera import gaussian_noise, tone
+from train.augment.camera import colour_cast, compression, defocus, gaussian_noise, tone
 from train.augment.faults import add_fault
 from train.augment.fields import clouds, to_uint8
 from train.inspection.frames import Frames
@@ -22,6 +22,7 @@ from train.store import spread
 _CROP, _BATCH = 128, 16
 _HARDEST_CELLS = 4
 _MIXTURE_CELLS = 60_000
+_NUISANCES = (colour_cast, 0.8, 1), (defocus, 0.25, 1), (gaussian_noise, 0.12, 0.4), (compression, 0.25, 1)
 # Each judge's spread on normal frames counts this much on the score's scale.
 _GAINS = (0.1, 0.05)
 
@@ -45,15 +46,19 @@ class DetectorLesson(InspectionLesson):
     def _fit_novelty(self) -> None:
         rng, normal = np.random.default_rng(0), self.frames.normal
         count = min(_MIXTURE_CELLS * 256 // self._inside.size + 1, 4 * len(self.frames.taught))
-        frames = (tone(normal[index], rng, 0.5) for index in np.resize(spread(self.frames.taught, count), count))
+        indices = np.resize(spread(self.frames.taught, count), count)
+        frames = (self._vary(tone(normal[index], rng, 0.5), rng) for index in indices)
         features = (self.network.encoder(self.graph.normalise(batch))[-1] for batch in self.batches(frames))
         self.network.novelty.fit(torch.cat([feature[0].flatten(1).T.cpu() for feature in features]))
 
     def _vary(self, frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """What must not alarm: another exposure, uneven light, a little noise."""
-        if rng.random() < 0.2:
+        """What must not alarm. It comes after the faults, so that they cannot be told by being crisper."""
+        if rng.random() < 0.15:
             frame = to_uint8(frame * (1 + 0.1 * clouds(rng, frame.shape[1], frame.shape[0], 0))[..., None])
-        return gaussian_noise(frame, rng, 0.4 * rng.random()) if rng.random() < 0.1 else frame
+        for change, chance, most in _NUISANCES:
+            if rng.random() < chance:
+                frame = change(frame, rng, most * rng.random())
+        return frame
 
     def _crop(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         frame, donor = (self.frames.normal[index] for index in rng.choice(self.frames.taught, 2))

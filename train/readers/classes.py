@@ -55,18 +55,34 @@ class Classes:
     names: list[str]
     colours: list[list[int]]
     labelling: dict[str, int]  # key to class index, or to UNKNOWN for pixels that teach and score nothing
+    of_a_model: bool = False
 
     @classmethod
     def of_model(cls, manifest: Manifest) -> Classes:
-        """Reads labels written as in training, or by a class's name, colour or index."""
+        """Reads labels written as in training, by a class's name, or by its index if training's values allow that."""
         labelling = {VOID: UNKNOWN, UNLABELLED: UNKNOWN, _VOC_VOID: UNKNOWN, "255": UNKNOWN}
-        for index, (name, colour) in enumerate(zip(manifest.classes, manifest.colours, strict=True)):
-            labelling |= {colour_key(*colour): index, label_key(name): index}
-        labelling |= {str(index): index for index in range(len(manifest.classes))}
-        return cls(manifest.classes, manifest.colours, labelling | manifest.labelling)
+        labelling |= {label_key(name): index for index, name in enumerate(manifest.classes)}
+        indices = {str(index): index for index in range(len(manifest.classes))}
+        if all(manifest.labelling.get(key, index) == index for key, index in indices.items()):
+            labelling |= indices
+        return cls(manifest.classes, manifest.colours, labelling | manifest.labelling, of_a_model=True)
 
     def indices(self, drawing: Drawing, path: Path) -> np.ndarray:
-        if strange := [key for key in drawing.counts() if key not in self.labelling]:
+        used = [key for key in drawing.counts() if key != VOID]
+        strange = [key for key in used if key not in self.labelling]
+        own_palette = {colour_key(*colour): index for index, colour in enumerate(self.colours)}
+        if (
+            self.of_a_model
+            and not drawing.named
+            and all(own_palette.get(key, -1) == drawing.numbers.get(key) for key in used)
+        ):
+            return drawing.pixels  # the model's own palette, as `coal-run predict` writes it
+        if strange and not any(key.startswith("#") for key in self.labelling.keys() - {_VOC_VOID}):
+            # These classes go by number, so a coloured mask is read by its palette, or else by VOC's.
+            numbers = {} if drawing.named else drawing.numbers or _VOC_NUMBERS
+            if all(str(numbers.get(key)) in self.labelling for key in used):
+                drawing, strange = replace(drawing, keys=[str(numbers.get(key)) for key in drawing.keys]), []
+        if strange:
             raise InputError(f"{path}: has the label {strange[0]}, which is none of {', '.join(self.names)}")
         table = np.full(256, UNKNOWN, np.uint8)
         table[: len(drawing.keys)] = [self.labelling.get(key, UNKNOWN) for key in drawing.keys]
@@ -78,7 +94,8 @@ class Classes:
         moved = {index: places.get(label_key(name), UNKNOWN) for index, name in enumerate(self.names)}
         if UNKNOWN in moved.values():
             return None
-        return replace(other, labelling={key: moved.get(index, UNKNOWN) for key, index in self.labelling.items()})
+        labelling = {key: moved.get(index, UNKNOWN) for key, index in self.labelling.items()}
+        return Classes(other.names, other.colours, labelling)
 
     def share(self, index: int, tally: Tally) -> float:
         own = (count for key, count in tally.pixels.items() if self.labelling.get(key, UNKNOWN) == index)
