@@ -19,7 +19,7 @@ from export.build import build_model
 from export.target import Target
 from harness import show, side_by_side
 from runtime import Segmenter
-from runtime.backends.cpu import CpuBackend
+from runtime.backends.cpu import fastest_backend
 from runtime.folder import GATE, PRECISIONS, ModelFolder
 from sdk.evaluation.inspector import evaluate_inspector
 from sdk.evaluation.segmenter import evaluate_segmenter
@@ -54,7 +54,7 @@ def measure(folder: ModelFolder, data: Path) -> None:
             len(build.float_layers),
             seconds,
         )
-        backend = CpuBackend(folder.runnable(build).read_bytes())
+        backend = fastest_backend(folder.runnable(build).read_bytes())
         calls[precision] = lambda frame, backend=backend: (np.copyto(backend.input, frame), backend.run())
     times = side_by_side(calls, folder.samples(GATE)["frames"])
     heading = "", "mIoU or AUROC", next(iter(model.agreement)), "FP32 layers", "build s", "network ms", "x FP32"

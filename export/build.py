@@ -16,8 +16,8 @@ from export.gate import carry_threshold, judge, open_simulation
 from export.half import risky_layers, to_half
 from export.rules import check_rules
 from export.target import Target
-from runtime.backends import Backend
-from runtime.backends.cpu import CpuBackend, cpu_name
+from runtime.backends import Backend, median_ms
+from runtime.backends.cpu import CpuBackend, cpu_name, fastest_backend
 from runtime.backends.tensorrt import TensorRtBackend
 from runtime.errors import CheckError, InputError, ModelError
 from runtime.folder import BUILDS, CALIBRATION, ENGINE, GATE, GRAPH, Build, ModelFolder, graph_name, verify
@@ -135,9 +135,9 @@ def _make(folder: ModelFolder, build: Build, target: Target, own_frames: np.ndar
         if faults:
             raise CheckError(f"{build.key} is refused: {'; '.join(faults)}. To go on, {_ADVICE[build.precision]}")
         if target.gpu:
-            build = replace(build, latency_ms=_median_ms(backend)[0])
+            build = replace(build, latency_ms=median_ms([backend])[0])
     if not for_engine:
-        own, trained = _median_ms(CpuBackend(files[GRAPH]), CpuBackend((folder.path / GRAPH).read_bytes()))
+        own, trained = median_ms([fastest_backend(files[GRAPH]), fastest_backend((folder.path / GRAPH).read_bytes())])
         build = replace(build, latency_ms=own, speed_up=trained / own)
     gate = {"judged": judged, **figures}
     return Candidate(
@@ -152,13 +152,3 @@ def _timing_cache(folder: ModelFolder, build: Build) -> bytes:
                 verify(directory := folder.path / BUILDS / other.key, other.files)
                 return (directory / _TIMING_CACHE).read_bytes()
     return b""
-
-
-def _median_ms(*backends: Backend) -> list[float]:
-    """Taking turns, so that a busy moment hits each alike."""
-    times = np.empty((30, len(backends)))
-    for turn, column in np.ndindex(*times.shape):
-        started = time.perf_counter()
-        backends[column].run()
-        times[turn, column] = (time.perf_counter() - started) * 1e3
-    return np.median(times, axis=0).tolist()

@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from runtime.backends import median_ms
 from runtime.errors import BackendError
 
 # The networks are too small to feed more threads, and the control software needs cores too.
 _MAX_DEFAULT_THREADS = 4
+# One thread is steadier and leaves a core free, so more must earn their place.
+_WORTHWHILE_GAIN = 1.2
 
 
 def cpu_name() -> str:
@@ -22,12 +25,16 @@ def cpu_name() -> str:
     return f"{match[1] if match else platform.processor()} ({platform.machine()})"
 
 
+def default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MAX_DEFAULT_THREADS)
+
+
 def open_session(graph: bytes, threads: int | None = None, optimise: bool = True) -> Any:
     import onnxruntime as ort  # a box that runs engines never needs it
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     options = ort.SessionOptions()
-    options.intra_op_num_threads = threads or min(cores, _MAX_DEFAULT_THREADS)
+    options.intra_op_num_threads = threads or default_threads()
     options.log_severity_level = 3
     # Workers spin between layers, which is fast, but sleep between frames.
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -52,3 +59,13 @@ class CpuBackend:
 
     def close(self) -> None:
         self._session = None
+
+
+def fastest_backend(graph: bytes) -> CpuBackend:
+    """Handing a small layer to another core can cost more than it saves, and only a trial on this machine tells."""
+    several = CpuBackend(graph)
+    if default_threads() == 1:
+        return several
+    one = CpuBackend(graph, 1)
+    one_ms, several_ms = median_ms([one, several], turns=7)
+    return several if one_ms > _WORTHWHILE_GAIN * several_ms else one

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from runtime import CoalEdgeError, InputError, Inspector
+from runtime.backends.cpu import default_threads
 from runtime.folder import BUILDS, MANIFEST, RECORD
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import CameraConfig, Config
@@ -42,7 +43,7 @@ class Monitor:
         self.config = config
         self.cameras: list[Camera] = []
         self._stop = threading.Event()
-        self._threads = max(1, min((os.cpu_count() or 1) // len(config.camera), 4))
+        self._threads = max(1, default_threads() // len(config.camera)) if len(config.camera) > 1 else None
 
     def __enter__(self) -> Monitor:
         config = self.config

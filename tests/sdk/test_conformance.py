@@ -11,7 +11,7 @@ from commands import report, run
 from runtime.backends.cpu import CpuBackend
 from sdk.conformance import check_conformance
 
-QUICK = {"seconds": 0.6, "size": (640, 360), "backend": "cpu", "budget_ms": 5000}
+QUICK = {"seconds": 0.6, "size": (640, 360), "backend": "cpu", "threads": 1, "budget_ms": 5000}
 
 
 def failed(result):
