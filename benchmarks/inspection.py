@@ -7,6 +7,9 @@ from __future__ import annotations
 
 import copy
 import shutil
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -38,7 +41,7 @@ from train.simulation import belt
 from train.simulation.objects import KINDS, paste_object
 from train.threshold import PHOTO_RATE, alarm_threshold
 
-PARTS = ("tile", "paper", "belt", "ore", "patchcore", "ganomaly")
+PARTS = ("tile", "paper", "belt", "memory", "ore", "patchcore", "ganomaly")
 
 
 def trained(data: Path, model: Path, **settings: object) -> Inspector:
@@ -67,6 +70,24 @@ def simulated_belt(runs: Path) -> None:
     seconds = alarms.reshape(-1, belt.FPS).mean(1)
     resampled = np.random.default_rng(0).choice(seconds, (2000, len(seconds))).mean(1)
     print(f"unseen video: {alarms.mean():.4f} of {len(alarms)} frames alarm,", np.percentile(resampled, [2.5, 97.5]))
+
+
+def memory_by_length(runs: Path) -> None:
+    script = """
+import pathlib, sys
+from train.inspection.frames import load_frames
+load_frames(pathlib.Path(sys.argv[1]), None, None, lambda *_: (256, 256), pathlib.Path(sys.argv[1]))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    rows = [("minutes of video", "peak MB", "seconds")]
+    for copies in (1, 30):
+        with tempfile.TemporaryDirectory(dir=runs) as folder:
+            for number in range(copies):
+                Path(folder, f"{number}.mp4").symlink_to((runs / "simulated-belt" / "normal.mp4").resolve())
+            started = time.monotonic()
+            kilobytes = int(subprocess.check_output([sys.executable, "-c", script, folder]))
+            rows.append((2 * copies, round(kilobytes * 1024 / 1e6), time.monotonic() - started))
+    show("reading video for training", rows)
 
 
 def composited_ore(source: Path, runs: Path) -> None:
@@ -153,6 +174,8 @@ def main() -> None:
         show("paper", [("set", "AUROC", "recall", "false alarms"), *rows])
     if "belt" in options.parts:
         simulated_belt(runs)
+    if "memory" in options.parts:
+        memory_by_length(runs)
     if "ore" in options.parts:
         composited_ore(options.data / "ore-belt", runs)
     if "patchcore" in options.parts:

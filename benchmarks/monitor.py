@@ -94,10 +94,13 @@ def rtsp(demo: Path, scratch: Path, seconds: float) -> None:
         time.sleep(3)
         belt.kill()
         stack.enter_context(services.publisher(frozen, port, "belt"))
-        sent = time.monotonic()
         rows.append(("silent", lost, seconds_until(seeing)))
-        services.wait_for(lambda: not seeing())
-        rows.append(("frozen picture", time.monotonic() - sent - 3, ""))  # it freezes 3 s after ffmpeg starts
+        moved_at, last = time.monotonic(), 0
+        while (words := plc.read_holding_registers(0, 9))[0] in (State.CLEAR, State.ALARM):
+            if abs(words[8] - last) > 5:  # the score changes for as long as the load moves
+                moved_at, last = time.monotonic(), words[8]
+            time.sleep(0.01)
+        rows.append(("frozen picture", time.monotonic() - moved_at, ""))
         show("camera faults", [("", "shown after, s", "recovered after, s"), *rows])
 
 

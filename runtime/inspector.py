@@ -46,11 +46,13 @@ class Inspection(Result):
         # An object's edge is cooler than its peak, so a box reaches below the threshold.
         hottest = min(threshold, float(heat.max()))
         outline = min(hottest, typical + 0.7 * (hottest - typical))
-        count, labels, stats, _ = cv2.connectedComponentsWithStats((heat >= outline).astype(np.uint8))
-        peaks = np.zeros(count, np.float32)
-        np.maximum.at(peaks, labels.astype(np.intp), heat)
+        count, labels = cv2.connectedComponents((heat >= outline).astype(np.uint8))
+        labels, peaks = labels.astype(np.intp), np.zeros(count, np.float32)
+        np.maximum.at(peaks, labels, heat)
+        # A very hot object warms its surroundings too, and those are left out of its box.
+        labels[heat - typical < 0.3 * (peaks[labels] - typical)] = 0
         hot = [index for index in np.argsort(-peaks) if index and peaks[index] >= hottest]
-        cells = stats[hot, :4].astype(np.float64)
+        cells = np.array([cv2.boundingRect((labels == index).view(np.uint8)) for index in hot], float).reshape(-1, 4)
         cells[:, 2:] += cells[:, :2]
         x1, y1, x2, y2 = self._crop
         scale = np.tile(((x2 - x1) / heat.shape[1], (y2 - y1) / heat.shape[0]), 2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
@@ -48,6 +49,9 @@ class Monitor:
     def __enter__(self) -> Monitor:
         config = self.config
         with ExitStack() as stack:
+            # A camera's thread takes the interpreter dozens of times a frame, and may wait 5 ms each time.
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(2e-4)
             stamps = [self._model_stamp(camera) for camera in config.camera]
             judges = [self._load(camera) for camera in config.camera]
             self.log = log = stack.enter_context(closing(EventLog(config.log.folder)))

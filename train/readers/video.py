@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -11,11 +12,13 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from runtime.errors import InputError
 
 VIDEO_SUFFIXES = frozenset({".avi", ".flv", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".ts", ".webm", ".wmv"})
 _BURST, _BURST_STEP = 16, 4
+_THREAD = threading.local()
 
 
 class Video:
@@ -74,7 +77,11 @@ class Video:
 
 
 def frame_pixels(frame: av.VideoFrame) -> np.ndarray:
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="bgr24"), round(frame.rotation / 90)))
+    """Upright BGR. Each thread keeps its converter, because setting one up costs as much as a conversion."""
+    if not hasattr(_THREAD, "converter"):
+        _THREAD.converter = VideoReformatter()
+    pixels = _THREAD.converter.reformat(frame, format="bgr24").to_ndarray()
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
 
 class VideoWriter:
