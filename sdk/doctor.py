@@ -62,9 +62,7 @@ def _gpu() -> list[Finding]:
         _library("pycuda", "pycuda", "not needed beside cuda-bindings"),
     ]
     builders = [
-        _library(
-            "TensorRT", "tensorrt", 'pip install ".[tensorrt]"; on Jetson, use a venv with --system-site-packages'
-        ),
+        _library("TensorRT", "tensorrt", 'pip install ".[tensorrt]"; on Jetson, use --system-site-packages'),
         _library("TensorRT-RTX", "tensorrt_rtx", "not needed beside TensorRT"),
     ]
     listed, version = _ask("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
@@ -78,11 +76,9 @@ def _gpu() -> list[Finding]:
     for group in (bindings, builders):
         if all(finding.state == "absent" for finding in group):
             group[0] = group[0]._replace(state="fault")
-    findings = [
-        Finding("driver", "ok", version if listed else "loaded")
-        if listed or seen
-        else Finding("driver", "fault", "libcuda finds no GPU", reinstall)
-    ]
+    findings = [Finding("driver", "fault", "libcuda finds no GPU", reinstall)]
+    if listed or seen:
+        findings = [Finding("driver", "ok", version if listed else "loaded")]
     if any(finding.state == "ok" for finding in bindings):
         opened, answer = _python(_OPEN_GPU)
         findings.append(Finding("GPU", "ok", answer) if opened else Finding("GPU", "fault", answer, reinstall))

@@ -46,26 +46,23 @@ def predict(model: Segmenter | Inspector, source: Path, output: Path, labelme: b
     statuses: Counter[str] = Counter()
     errors, alarms = [], 0
     with ExitStack() as stack:
-        labels = (
-            stack.enter_context(closing(LabelMeWriter(output / "labelme", model.manifest.classes))) if labelme else None
-        )
+        labels = LabelMeWriter(output / "labelme", model.manifest.classes) if labelme else None
+        if labels:
+            stack.callback(labels.close)
         output.mkdir(parents=True, exist_ok=True)
         lines = stack.enter_context((output / _RESULTS).open("w", encoding="utf-8"))
         film = video and stack.enter_context(closing(VideoWriter(output / "overlay.mp4", video.fps)))
-        done = read_ahead(lambda job: _run(model, job, output, labels), jobs)
+        done = stack.enter_context(closing(read_ahead(lambda job: _run(model, job, output, labels), jobs)))
         total = video.frame_count if video else len(list(jobs))
-        for job, future in tqdm(
-            stack.enter_context(closing(done)), total=total, unit="frame", leave=False, disable=None
-        ):
+        for job, future in tqdm(done, total=total, unit="frame", leave=False, disable=None):
             try:
                 record, overlay = future.result()
                 if film:
                     film.write(overlay)
             except InputError as error:
                 errors.append(str(error))
-                record = {"status": "unreadable", "error": str(error)} | (
-                    {"alarm": True} if model.task == "inspector" else {}
-                )
+                record = {"status": "unreadable", "error": str(error)}
+                record |= {"alarm": True} if isinstance(model, Inspector) else {}
             statuses[record["status"]] += 1
             alarms += record.get("alarm", False)
             lines.write(to_json(job.origin | record) + "\n")

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime import InputError, Inspector
+from runtime import InputError
 from sdk.monitor.belt import BeltAlarm
 from sdk.monitor.config import CameraConfig
 from sdk.monitor.events import EventLog
@@ -34,7 +34,7 @@ class Camera:
         self.latencies_ms: deque[float] = deque(maxlen=1500)  # from a decoded frame to its state
         self._log, self._lock, self._stop = log, threading.Lock(), threading.Event()
         self._steering, self._freeze = Steering(judge.face), Freeze()
-        region = judge.model.region if isinstance(judge.model, Inspector) else None
+        region = judge.region
         stored = log.fact(f"landmarks/{self.name}")
         self._landmarks = Landmarks(landmark_area(region, config.landmark), np.array(stored) if stored else None)
         alarm = BeltAlarm(judge.belt, log.latched(self.name)) if region else None
@@ -78,8 +78,7 @@ class Camera:
     def learn_position(self) -> None:
         """Take the view as it is now for the right one."""
         self._log.note(f"landmarks/{self.name}", None)
-        region = self.judge.model.region if isinstance(self.judge.model, Inspector) else None
-        self._landmarks = Landmarks(landmark_area(region, self.config.landmark))
+        self._landmarks = Landmarks(landmark_area(self.judge.region, self.config.landmark))
 
     def _run(self) -> None:
         source = LiveSource(self.name, self.config.source.get_secret_value(), self.config.loop)
@@ -98,10 +97,10 @@ class Camera:
             finding = judge.look(frame, seen_at)
             observation = finding.observation
             problem = observation.problem or self._check_picture(judge, frame, picture.decoded_at, machine.stopped)
-            advice = (
-                self._steering.update(seen_at, finding.horizon, machine) if finding.horizon and not problem else None
-            )
-            problem = problem or ("roof_hidden" if advice and math.isnan(advice.roof) else "")
+            advice = None
+            if finding.horizon and not problem:
+                advice = self._steering.update(seen_at, finding.horizon, machine)
+                problem = "roof_hidden" if math.isnan(advice.roof) else ""
             latency_ms = (time.monotonic() - picture.decoded_at) * 1e3
             observation = replace(observation, problem=problem, advice=advice, latency_ms=latency_ms)
         except Exception as error:  # it shows as a fault, and the next frame gets a fresh try
@@ -116,16 +115,13 @@ class Camera:
         self.latencies_ms.append(latency_ms)
 
     def _check_picture(self, judge: Judge, frame: np.ndarray, now: float, machine_stopped: bool) -> str:
-        landmarks, watched = (
-            self._landmarks,
-            judge.model.region.crop(frame) if isinstance(judge.model, Inspector) else frame,
-        )
-        frozen, learning = self._freeze.update(now, watched), landmarks.reference is None
+        landmarks, watched = self._landmarks, judge.region.crop(frame) if judge.region else frame
+        frozen, learning = self._freeze.update(now, watched, machine_stopped), landmarks.reference is None
         moved = landmarks.update(now, frame)
         if learning and landmarks.active and landmarks.reference is not None:
             self._log.note(f"landmarks/{self.name}", landmarks.reference.astype(float).round(3).tolist())
         self._watch.position_checked = landmarks.active
-        return "moved" if moved else "frozen" if frozen and not machine_stopped else ""
+        return "moved" if moved else "frozen" if frozen else ""
 
     def _publish(self, observation: Observation, boxes: list[list[float]] | None = None) -> int | None:
         """The number of the event that this observation raised, if any."""
@@ -134,10 +130,9 @@ class Camera:
             alarm = self._watch.alarm
             assert alarm
             stop_in_s = alarm.seconds_to_stop_point(time.monotonic(), self._watch.machine.belt_speed_m_s)
-            detail = {"score": observation.score, "threshold": observation.threshold, "boxes": boxes}
-            return self._log.record(
-                self.name, "object", None, **detail, stop_in_s=stop_in_s, observe_only=alarm.config.observe_only
-            )
+            detail: dict[str, Any] = {"score": observation.score, "threshold": observation.threshold, "boxes": boxes}
+            detail |= {"stop_in_s": stop_in_s, "observe_only": alarm.config.observe_only}
+            return self._log.record(self.name, "object", None, **detail)
 
         with self._lock:
             self._watch.busy_since = None

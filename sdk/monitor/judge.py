@@ -45,6 +45,7 @@ class Judge:
         options = {"backend": config.backend, "precision": config.precision, "deadline_ms": config.deadline_ms}
         self.model = open_model(config.model, threads=config.threads or threads, **options)
         self.belt, self.face, self.threshold = config.belt or BeltConfig(), config.face or FaceConfig(), math.nan
+        self.region = self.model.region if isinstance(self.model, Inspector) else None  # None on a face
         # A replayed threshold holds only for the build and the confirmation that it was found with.
         self.threshold_key = f"{config.name}/{self.model.build.key}/{self.belt.confirm} of {self.belt.of}"
         if config.face if isinstance(self.model, Inspector) else config.belt:

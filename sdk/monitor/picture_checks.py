@@ -22,14 +22,15 @@ class Freeze:
         self._last: np.ndarray | None = None
         self._changes: deque[tuple[float, bool]] = deque()
 
-    def update(self, now: float, picture: np.ndarray) -> bool:
+    def update(self, now: float, picture: np.ndarray, machine_stopped: bool = False) -> bool:
+        """While the machine stands, a still picture is no evidence, and so is not held against its restart."""
         sample = cv2.resize(picture, (96, 54), interpolation=cv2.INTER_NEAREST)
         changed = self._last is None or cv2.norm(sample, self._last, cv2.NORM_L1) > 0.02 * sample.size
         self._last = sample
-        self._changes.append((now, changed))
+        self._changes.append((now, changed or machine_stopped))
         while now - self._changes[0][0] > _FREEZE_SECONDS:
             self._changes.popleft()
-        return sum(changed for _, changed in self._changes) < len(self._changes) / 4
+        return not machine_stopped and sum(changed for _, changed in self._changes) < len(self._changes) / 4
 
 
 def landmark_area(region: Region | None, box: tuple[float, float, float, float] | None) -> np.ndarray:

@@ -123,6 +123,8 @@ def test_a_frozen_picture_is_told_from_a_still_scene():
     still, frozen = Freeze(), Freeze()
     assert not any(still.update(i / 25, frame + rng.integers(2, size=frame.shape, dtype=np.uint8)) for i in range(50))
     assert [frozen.update(i / 25, frame + (i // 12) % 2) for i in range(50)][20:] == [True] * 30
+    stopped = Freeze()
+    assert not any(stopped.update(i / 25, frame, machine_stopped=i < 50) for i in range(58))
 
 
 def test_a_knock_is_told_from_load_light_and_passers_by():
