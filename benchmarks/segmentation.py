@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from harness import camera_frames, parser, show, side_by_side
 from runtime import Segmenter
+from runtime.backends.cpu import default_threads
 from sdk.evaluation.segmenter import score_photos
 from sdk.training import train_model
 from train.augment.fields import clouds, to_uint8
@@ -80,6 +81,10 @@ def trained(data: Path, runs: Path, arch: str, minutes: float, seed: int) -> Pat
     return model
 
 
+def mask_of(model: Segmenter, frame: np.ndarray) -> np.ndarray:
+    return model(frame).mask
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument(
@@ -103,13 +108,19 @@ def main() -> None:
     }
     models = {arch: [Segmenter(path, "cpu", "fp32") for path in paths] for arch, paths in folders.items()}
     photos = find_photos(data).of("val")
-    calls = {arch: lambda frame, model=seeds[0]: model(frame).mask for arch, seeds in models.items()}
-    times = side_by_side(calls, camera_frames([photo.path for photo in photos]))
+    # Each model is timed on one thread and on all, and is given its better time.
+    calls = {
+        (arch, threads): partial(mask_of, Segmenter(paths[0], "cpu", "fp32", threads))
+        for arch, paths in folders.items()
+        for threads in {1, default_threads()}
+    }
+    timed = side_by_side(calls, camera_frames([photo.path for photo in photos]), rounds=6)
+    times = {arch: min((*own, key[1]) for key, own in timed.items() if key[0] == arch) for arch in folders}
 
-    accuracy = [("model", "mIoU", "by seed", "PA", "parameters", "steps", "p50 ms", "p99 ms", "x the first")]
+    accuracy = [("model", "mIoU", "by seed", "PA", "parameters", "steps", "p50 ms", "p99 ms", "threads", "x the first")]
     robustness = [("model", *CONDITIONS, "mean")]
     for arch, seeds in models.items():
-        scores = [score_photos(lambda f, m=m: m(f).mask, photos, Classes.of_model(m.manifest), True) for m in seeds]
+        scores = [score_photos(partial(mask_of, m), photos, Classes.of_model(m.manifest), True) for m in seeds]
         mious, record = [score.confusion.miou for score in scores], seeds[0].manifest.training
         pixel_accuracy = np.mean([score.confusion.pixel_accuracy for score in scores])
         figures = np.mean(mious), " ".join(f"{miou:.3f}" for miou in mious), pixel_accuracy

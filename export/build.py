@@ -138,7 +138,8 @@ def _make(folder: ModelFolder, build: Build, target: Target, own_frames: np.ndar
             build = replace(build, latency_ms=median_ms([backend])[0])
     if not for_engine:
         own, trained = median_ms([fastest_backend(files[GRAPH]), fastest_backend((folder.path / GRAPH).read_bytes())])
-        build = replace(build, latency_ms=own, speed_up=trained / own)
+        same_graph = build.precision == "fp32" and not build.level
+        build = replace(build, latency_ms=own, speed_up=1.0 if same_graph else trained / own)
     gate = {"judged": judged, **figures}
     return Candidate(
         replace(build, built=time.time(), threshold=threshold, gate=gate, float_layers=float_layers), files

@@ -61,13 +61,13 @@ class Visibility:
             return widest
         light, glare, detail = np.percentile([(v.light, v.glare, _top_tenth(v.detail)) for v in views], [2, 98], 0).T
         min_detail = float(np.clip(detail[0] / 3, widest.min_detail, cls.min_detail))
-        textured = np.percentile([np.mean(view.detail > 3 * min_detail) for view in views], 2)
+        textured = np.percentile([np.mean(view.detail > 1.5 * min_detail) for view in views], 2)
         return cls(
             min_light=float(np.clip(light[0] / 2, widest.min_light, cls.min_light)),
             max_glare=float(np.clip(glare[1] + 0.15, cls.max_glare, widest.max_glare)),
             min_detail=min_detail,
             # A scene that is always textured all over is covered as soon as half of it has gone plain.
-            min_textured=float(max(textured - 0.45, cls.min_textured)),
+            min_textured=float(np.clip(textured - 0.3, cls.min_textured, 0.5)),
         )
 
     def status(self, prepared: np.ndarray) -> Status:

@@ -20,11 +20,18 @@ def test_fine_stripes_become_grey(size, axis):
     assert np.ptp(prepared(frame)) <= 2
 
 
-@pytest.mark.parametrize("size", [(640, 360), (852, 480), (1920, 1080), (1283, 721)])
+@pytest.mark.parametrize("size", [(640, 360), (852, 480), (1920, 1080), (2560, 1440)])
 def test_close_to_area_resampling(face, size):
     frame = cv2.resize(face[0], size, interpolation=cv2.INTER_CUBIC)
     area = cv2.resize(frame, (320, 192), interpolation=cv2.INTER_AREA)
     assert np.abs(prepared(frame).astype(int) - area).mean() < 1.5
+
+
+@given(st.integers(640, 6000), st.floats(0.02, 0.98))
+def test_odd_sizes_move_an_edge_by_about_half_a_pixel_at_most(width, place):
+    frame, edge = np.zeros((8, width), np.uint8), round(place * width)
+    frame[:, :edge] = 255
+    assert prepared(frame, 320, 8, 1)[0].sum() / 255 == pytest.approx(edge / width * 320, abs=0.6)
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.sampled_from([1, 3]))
