@@ -41,7 +41,7 @@ def train_model(
                 trained = train_segmenter(data, settings, run)
             else:
                 trained = train_inspector(data, settings, run)
-        if not leads:
+        if trained is None:
             return None
         with workspace.publishing() as staged:
             graphs = [*trained.pruned, trained.graph]

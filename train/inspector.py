@@ -28,7 +28,8 @@ DEFAULT_MINUTES, DEFAULT_EPOCHS, DEFAULT_STEPS = 8, 150, 3000
 _INPUT_PIXELS = 256 * 256
 
 
-def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Trained:
+def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Trained | None:
+    """Under torchrun, only the leading process gets the result."""
     fast = settings.arch == "fast"
     if not fast and settings.size not in (None, (SIDE, SIDE)):
         raise InputError(f"{settings.arch} takes only {SIDE}x{SIDE}; leave out --size")
@@ -54,6 +55,8 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
         epochs = min(DEFAULT_EPOCHS, math.ceil(DEFAULT_STEPS / lesson.steps_per_epoch)) if fast else ganomaly.EPOCHS
         settings = replace(settings, minutes=DEFAULT_MINUTES if fast else None, epochs=epochs)
     progress = fit(lesson, settings, run, (len(frames.normal), len(frames.faults), int(frames.normal[0].sum())))
+    if not run.team.leads:
+        return None
     auroc = lesson.validate()
     lesson.finish()
 

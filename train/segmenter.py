@@ -82,7 +82,8 @@ class SegmentationLesson(Lesson):
         return Confusion(runs[0][1].shape[1]).add(self._held_out["labels"], masks)
 
 
-def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Trained:
+def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Trained | None:
+    """Under torchrun, only the leading process gets the result."""
     recipe = RECIPES[settings.recipe]
     parent = ModelFolder(settings.start_from) if settings.start_from else None
     if parent and parent.manifest.task != "segmenter":
@@ -125,6 +126,8 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Traine
     views = Views(frames, labels, taught, shares, recipe.mine_augmentation)
     lesson = SegmentationLesson(network, recipe, views, len(taught), samples(checked, _MOST_CHECKED))
     progress = fit(lesson, settings, run, (survey.tally.pixels, len(frames), classes.names))
+    if not run.team.leads:
+        return None
     confusion = lesson.confusion()
     network.cpu()
     manifest = Manifest(
