@@ -19,7 +19,7 @@ from export.build import build_model
 from export.target import Target
 from harness import show, side_by_side
 from runtime import Segmenter
-from runtime.backends.cpu import fastest_backend
+from runtime.backends.cpu import CpuBackend
 from runtime.folder import GATE, PRECISIONS, ModelFolder
 from sdk.evaluation.inspector import evaluate_inspector
 from sdk.evaluation.segmenter import evaluate_segmenter
@@ -54,11 +54,12 @@ def measure(folder: ModelFolder, data: Path) -> None:
             len(build.float_layers),
             seconds,
         )
-        backend = fastest_backend(folder.runnable(build).read_bytes())
-        calls[precision] = lambda frame, backend=backend: (np.copyto(backend.input, frame), backend.run())
-    times = side_by_side(calls, folder.samples(GATE)["frames"])
-    heading = "", "mIoU or AUROC", next(iter(model.agreement)), "FP32 layers", "build s", "network ms", "x FP32"
-    show(data.name, [heading, *((p, *row, times[p][0], times["fp32"][0] / times[p][0]) for p, row in rows.items())])
+        for threads in (1, 2):
+            backend = CpuBackend(folder.runnable(build).read_bytes(), threads)
+            calls[precision, threads] = lambda frame, backend=backend: (np.copyto(backend.input, frame), backend.run())
+    times = side_by_side(calls, folder.samples(GATE)["frames"], each=15)
+    heading = "", "mIoU or AUROC", next(iter(model.agreement)), "FP32 layers", "build s", "ms, 1 thread", "ms, 2"
+    show(data.name, [heading, *((p, *row, times[p, 1][0], times[p, 2][0]) for p, row in rows.items())])
     seconds, megabytes = np.median([first_result(folder) for _ in range(5)], axis=0)
     print(f"first result after {seconds:.2f} s, with a peak of {megabytes:.0f} MB")
 

@@ -17,7 +17,7 @@ from export.half import risky_layers, to_half
 from export.rules import check_rules
 from export.target import Target
 from runtime.backends import Backend, median_ms
-from runtime.backends.cpu import CpuBackend, cpu_name, fastest_backend
+from runtime.backends.cpu import CpuBackend, cpu_name
 from runtime.backends.tensorrt import TensorRtBackend
 from runtime.errors import CheckError, InputError, ModelError
 from runtime.folder import BUILDS, CALIBRATION, ENGINE, GATE, GRAPH, Build, ModelFolder, graph_name, verify
@@ -137,7 +137,7 @@ def _make(folder: ModelFolder, build: Build, target: Target, own_frames: np.ndar
         if target.gpu:
             build = replace(build, latency_ms=median_ms([backend])[0])
     if not for_engine:
-        own, trained = median_ms([fastest_backend(files[GRAPH]), fastest_backend((folder.path / GRAPH).read_bytes())])
+        own, trained = median_ms([CpuBackend(files[GRAPH]), CpuBackend((folder.path / GRAPH).read_bytes())])
         same_graph = build.precision == "fp32" and not build.level
         build = replace(build, latency_ms=own, speed_up=1.0 if same_graph else trained / own)
     gate = {"judged": judged, **figures}

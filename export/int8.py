@@ -45,7 +45,7 @@ _CPU_OPERATORS = [
 _PROBE_FRAMES = 4
 _FLOAT_COUNTS = (0, 1, 2, 3, 5, 8, 12, 18, 27, 40)
 # Of `decision_error`; well inside the gate's limits, since the gate judges other frames.
-_AIM = {"segmenter": 0.025, "inspector": 0.08}
+_AIM = {"segmenter": 0.025, "inspector": 0.05}
 
 
 class _Frames(CalibrationDataReader):

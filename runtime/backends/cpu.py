@@ -16,7 +16,7 @@ from runtime.errors import BackendError
 # The networks are too small to feed more threads, and the control software needs cores too.
 _MAX_DEFAULT_THREADS = 4
 # One thread is steadier and leaves a core free, so more must earn their place.
-_WORTHWHILE_GAIN = 1.2
+_WORTHWHILE_GAIN = 1.05
 
 
 def cpu_name() -> str:
@@ -67,5 +67,5 @@ def fastest_backend(graph: bytes) -> CpuBackend:
     if default_threads() == 1:
         return several
     one = CpuBackend(graph, 1)
-    one_ms, several_ms = median_ms([one, several], turns=7)
+    one_ms, several_ms = median_ms([one, several], turns=11)
     return several if one_ms > _WORTHWHILE_GAIN * several_ms else one
