@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +82,7 @@ def load_frames(
         fault_paths = Footage(faults).pictures
     footage, known = Footage(source), {path.resolve() for path in fault_paths}
     footage.pictures = [path for path in footage.pictures if path.resolve() not in known]
-    first = list(footage.sample(1 if footage.videos else 16))
+    first = list(islice(footage.sample(16), 1 if footage.videos else 16))
     if not first:
         raise InputError(f"{source}: holds no normal frames")
     height, width = np.median([frame.shape[:2] for frame in first], axis=0)
