@@ -11,8 +11,8 @@ from collections import Counter
 import numpy as np
 import onnx
 
-from export.probe import activations, constants_of, rebuilt
-from export.rules import attribute
+from export.probe import activations, rebuilt
+from export.rules import attribute, constants_of
 
 # Scaling a channel before one of these scales it alike after.
 _PASS_SCALE = ("Relu", "Add", "Resize", "MaxPool", "AveragePool", "GlobalAveragePool")

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from export.probe import activations, constants_of, rebuilt
-from export.rules import attribute, tensor_types
+from export.probe import activations, rebuilt
+from export.rules import attribute, constants_of, tensor_types
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 # Frames that were never seen may drive a layer harder than any that were.

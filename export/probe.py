@@ -13,10 +13,6 @@ from export.rules import tensor_types
 from runtime.backends.cpu import CpuBackend
 
 
-def constants_of(model: onnx.ModelProto) -> dict[str, np.ndarray]:
-    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-
-
 def activations(model: onnx.ModelProto, frames: Iterable[np.ndarray | int]) -> Iterator[dict[str, np.ndarray]]:
     """Every FP32 tensor that the graph computes, for one frame after another."""
     probe, types = copy.deepcopy(model), tensor_types(model)

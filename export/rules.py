@@ -22,6 +22,10 @@ def tensor_types(model: onnx.ModelProto) -> dict[str, int]:
     return types | {tensor.name: tensor.data_type for tensor in graph.initializer}
 
 
+def constants_of(model: onnx.ModelProto) -> dict[str, np.ndarray]:
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+
+
 def attribute(node: onnx.NodeProto, name: str, default: int = 0) -> int:
     return next((attribute.i for attribute in node.attribute if attribute.name == name), default)
 
@@ -38,7 +42,7 @@ def violations(model: onnx.ModelProto) -> Iterator[str]:
         if opset.domain in ("", "ai.onnx") and opset.version > OPSET:
             yield f"opset {opset.version} is above {OPSET}"
     types = tensor_types(model)
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    constants = constants_of(model)
     for node in model.graph.node:
         inputs = [types.get(name) for name in node.input]
         rules = {

@@ -79,9 +79,7 @@ class ModelFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        if not self.path.is_dir():
-            raise ModelError(f"{self.path}: no such model folder; `coal-train` makes one")
-        self.manifest = Manifest(**_unseal(self.path / MANIFEST))
+        self.manifest = read_manifest(self.path)
         verify(self.path, self.manifest.files)
 
     @property
@@ -120,6 +118,13 @@ class ModelFolder:
         with np.load(self.path / name, allow_pickle=False) as archive:
             own = {key: key.replace(f".L{level}", "") for key in archive.files}
             return {short: archive[key] for key, short in sorted(own.items()) if "." not in short}
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """The manifest alone, without the cost of hashing the files that it lists."""
+    if not folder.is_dir():
+        raise ModelError(f"{folder}: no such model folder; `coal-train` makes one")
+    return Manifest(**_unseal(folder / MANIFEST))
 
 
 def graph_name(level: int | None) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from sdk.commands.console import to_json
 from sdk.conformance import Conformance
 from sdk.page import Section, Table, plot, text_table, write_page
+from sdk.strict_json import to_json
 
 _PAPERS = (
     ("CRPN paper (its GPU, 320x212)", 37.0),

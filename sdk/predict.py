@@ -14,9 +14,9 @@ import numpy as np
 from tqdm import tqdm
 
 from runtime import InputError, Inspector, Segmenter
-from sdk.commands.console import to_json
 from sdk.pictures import caption, inspection_overlay, mask_overlay
 from sdk.relabel import LabelMeWriter
+from sdk.strict_json import to_json
 from train.readers.images import IMAGE_SUFFIXES, find_files, read_image, write_image
 from train.readers.masks import write_mask
 from train.readers.parallel import read_ahead

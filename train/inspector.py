@@ -20,7 +20,7 @@ from train.networks.ganomaly import SIDE
 from train.readers.survey import input_size
 from train.settings import InspectorSettings
 from train.store import spread
-from train.threshold import PHOTO_RATE, SHIFT_SECONDS, alarm_threshold, frames_to_support
+from train.threshold import LEAST_MARGIN, PHOTO_RATE, SHIFT_SECONDS, alarm_threshold, frames_to_support
 from train.trained import SAMPLE_FRAMES, Trained, run_files, run_record
 
 # Training ends at whichever comes first. The head is small, and gains nothing from more steps than these.
@@ -63,8 +63,10 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
     scores = lesson.scores(frames.normal[index] for index in frames.held)
     rate = settings.false_alarm_rate or (1 / (SHIFT_SECONDS * frames.fps) if frames.fps else PHOTO_RATE)
     typical = float(np.median(scores))
-    # Frames that are all the same, from a stopped belt say, would otherwise leave no margin at all.
-    thresholds = {"alarm": max(alarm_threshold(scores, rate, frames.held_groups), 1.02 * typical), "typical": typical}
+    thresholds = {
+        "alarm": max(alarm_threshold(scores, rate, frames.held_groups), LEAST_MARGIN * typical),
+        "typical": typical,
+    }
     independent = len(np.unique(frames.held_groups))
     supported = independent >= frames_to_support(rate)
     if not supported:

@@ -8,6 +8,8 @@ import numpy as np
 
 SHIFT_SECONDS = 8 * 3600
 PHOTO_RATE = 0.01
+# Over a typical score. Frames that are all the same, from a stopped belt say, would otherwise leave no margin at all.
+LEAST_MARGIN = 1.02
 _TAIL_SHARE = 0.25
 _FEWEST_GROUPS = 5
 # With fewer scores than this above it, a plain quantile is mostly chance.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 from collections.abc import Callable
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+
+from sdk.strict_json import to_json
 
 PATH = click.Path(path_type=Path)
 TARGETS = ("auto", "cpu", "tensorrt", "tensorrt-rtx")
@@ -102,8 +103,3 @@ def report(as_json: bool, figures: dict[str, Any], lines: list[str], passed: boo
     click.echo(to_json(figures) if as_json else "\n".join(lines))
     if not passed:
         raise click.exceptions.Exit(1)
-
-
-def to_json(figures: Any) -> str:
-    """Strict JSON, in which NaN and infinity become null."""
-    return json.dumps(json.loads(json.dumps(figures, default=str), parse_constant=lambda _: None))

@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 class Camera:
-    """Every public method is safe from any thread, and none waits for the network or the disk."""
+    """`status`, `tell` and `acknowledge` are safe from any thread, and never wait for the network or the disk."""
 
     def __init__(self, config: CameraConfig, judge: Judge, log: EventLog, recorder: Recorder, machine_s: float) -> None:
         self.config, self.name, self.judge, self.recorder = config, config.name, judge, recorder

@@ -17,7 +17,7 @@ from typing import Any, TextIO
 from filelock import FileLock, Timeout
 
 from runtime.errors import InputError
-from sdk.commands.console import to_json
+from sdk.strict_json import to_json
 
 FORMAT = 1
 DATABASE = "events.sqlite"

@@ -15,7 +15,7 @@ from sdk.monitor.belt import BeltAlarm
 from sdk.monitor.config import BeltConfig, CameraConfig
 from sdk.monitor.judge import THRESHOLDS, Judge, replayed_thresholds
 from train.readers.sampling import Footage
-from train.threshold import SHIFT_SECONDS, alarm_threshold
+from train.threshold import LEAST_MARGIN, SHIFT_SECONDS, alarm_threshold
 
 _BLOCK_SECONDS = 2
 _FEWEST_SECONDS = 10
@@ -42,7 +42,7 @@ def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = F
     confirming = np.sort(sliding_window_view(scores, belt.of), axis=1)[:, -belt.confirm]
     peaks = np.maximum.reduceat(confirming, np.arange(0, len(confirming), round(_BLOCK_SECONDS * fps)))
     suggested = alarm_threshold(peaks, belt.false_stops_per_shift * _BLOCK_SECONDS / SHIFT_SECONDS)
-    suggested = max(suggested, 1.02 * float(np.median(scores)))
+    suggested = max(suggested, LEAST_MARGIN * float(np.median(scores)))
     shifts, stops = len(scores) / fps / SHIFT_SECONDS, count_stops(belt, scores, fps, judge.threshold)
     if apply:
         log_folder.mkdir(parents=True, exist_ok=True)

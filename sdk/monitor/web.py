@@ -16,13 +16,13 @@ from flask import Flask, Response, abort, redirect, request, send_file
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from runtime.errors import InputError
-from sdk.commands.console import to_json
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import PageConfig
 from sdk.monitor.events import LATCHING, EventLog
 from sdk.monitor.judge import draw_boxes
 from sdk.monitor.metrics import registry
 from sdk.monitor.recorder import media_path
+from sdk.strict_json import to_json
 from train.readers.images import as_bgr, read_image
 
 _SHOWN = (*LATCHING, "acknowledged", "marked_false", "model_swapped", "model_refused", "position_learnt")
