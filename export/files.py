@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from runtime.folder import BUILDS, RECORD, Build, hash_files, seal
+from runtime.folder import BUILDS, MANIFEST, RECORD, Build, Manifest, hash_files, seal
 
 
 def write_durably(directory: Path, files: dict[str, bytes]) -> None:
@@ -19,6 +19,12 @@ def write_durably(directory: Path, files: dict[str, bytes]) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+
+
+def write_folder(directory: Path, manifest: Manifest, files: dict[str, bytes]) -> Manifest:
+    manifest = replace(manifest, files=hash_files(files))
+    write_durably(directory, files | {MANIFEST: seal(manifest)})
+    return manifest
 
 
 def publish(model: Path, build: Build, files: dict[str, bytes]) -> Build:

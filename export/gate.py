@@ -50,7 +50,11 @@ def judge(
     if not all_finite(got):
         return figures, faults
     labels, sides = gate["labels"], (gate, got)
-    if threshold is None:
+    if manifest.task == "classifier":
+        # With so few frames one near tie would be the whole allowance, so a tie counts for its probability.
+        name, title = "true_class_probability", "of the true class's probability"
+        before, after = (float(side["scores"][np.arange(len(labels)), labels].mean()) for side in sides)
+    elif threshold is None:
         name, title = "miou", "mIoU"
         before, after = (Confusion(len(manifest.classes)).add(labels, side["mask"]).miou for side in sides)
     else:

@@ -15,12 +15,15 @@ from export.rules import attribute, constants_of, tensor_types
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 # Frames that were never seen may drive a layer harder than any that were.
 SAFE_PEAK = float(np.finfo(np.float16).max) / 8
+# A layer whose weights are all below this has most of them in FP16's coarse subnormal range.
+_FAINT = 1e-3
 
 
 def risky_layers(model: onnx.ModelProto, frames: np.ndarray) -> list[str]:
-    """The nodes that read or write a value near FP16's limit on `frames`, or on black, saturated or static ones."""
+    """The nodes that read or write a value near FP16's limits on `frames`, or on black, white or static ones."""
     static = 255 * np.random.default_rng(0).integers(2, size=frames[0].shape)
     risky = {name for name, value in constants_of(model).items() if value.dtype == np.float32 and _is_risky(value)}
+    risky |= {name for name, value in constants_of(model).items() if value.ndim > 1 and 0 < abs(value).max() < _FAINT}
     for tensors in activations(model, (*frames, 0, 255, static)):
         risky |= {name for name, value in tensors.items() if _is_risky(value)}
     return [node.name for node in model.graph.node if risky & {*node.input, *node.output}]

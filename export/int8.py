@@ -45,7 +45,7 @@ _CPU_OPERATORS = [
 _PROBE_FRAMES = 4
 _FLOAT_COUNTS = (0, 1, 2, 3, 5, 8, 12, 18, 27, 40)
 # Of `decision_error`; well inside the gate's limits, since the gate judges other frames.
-_AIM = {"segmenter": 0.025, "inspector": 0.05}
+_AIM = {"segmenter": 0.025, "inspector": 0.05, "classifier": 0.01}
 
 
 class _Frames(CalibrationDataReader):
@@ -128,7 +128,7 @@ def to_int8(
     quantiser = Quantiser(equalise(model, frames), frames, for_engine)
     expected = replay(CpuBackend(model.SerializeToString()), frames)
     probes = np.arange(len(frames))[:: max(1, len(frames) // _PROBE_FRAMES)]
-    field = "logits" if "logits" in expected else "heatmap"
+    field = next(name for name in ("logits", "heatmap", "scores") if name in expected)
 
     def run(graph: onnx.ModelProto, frames: np.ndarray) -> dict[str, np.ndarray]:
         return replay(open_simulation(graph) if for_engine else CpuBackend(graph.SerializeToString()), frames)

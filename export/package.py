@@ -14,13 +14,13 @@ import onnxsim
 import torch
 from torch import nn
 
-from export.files import write_durably
+from export.files import write_folder
 from export.fold import fold_batch_norm
 from export.rules import IR_VERSION, OPSET, check_rules
 from runtime.agreement import compare, replay
 from runtime.backends.cpu import CpuBackend
 from runtime.errors import CheckError
-from runtime.folder import CALIBRATION, GATE, MANIFEST, Manifest, graph_name, hash_files, seal
+from runtime.folder import CALIBRATION, GATE, Manifest, graph_name
 
 
 def to_onnx(graph: nn.Module, frame: np.ndarray) -> onnx.ModelProto:
@@ -75,7 +75,8 @@ def write_model(
             outputs = run_network(graph, arrays["frames"])
             # The decisions are what builds are judged by; the maps behind them would only swell the folder.
             arrays |= {
-                f"{name}.L{level}" if level else name: outputs[name] for name in {"mask", "score"} & set(outputs)
+                f"{name}.L{level}" if level else name: outputs[name]
+                for name in {"mask", "score", "scores"} & set(outputs)
             }
         figures, faults = compare(manifest, outputs, replay(CpuBackend(serialised), gate["frames"]), "fp32")
         if faults:
@@ -83,8 +84,5 @@ def write_model(
     for name, arrays in samples.items():
         np.savez_compressed(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
         files[name] = buffer.getvalue()
-    write_durably(directory, files)
     metrics = manifest.metrics | {f"export_{name}": value for name, value in figures.items()}
-    manifest = replace(manifest, metrics=metrics, files=hash_files(files))
-    write_durably(directory, {MANIFEST: seal(manifest)})
-    return manifest
+    return write_folder(directory, replace(manifest, metrics=metrics), files)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MIN_PIXEL_AGREEMENT = {"fp32": 0.999, "fp16": 0.995, "int8": 0.97}
 # As a share of the way from an ordinary frame's score to the alarm threshold.
 MAX_SCORE_DRIFT = {"fp32": 0.01, "fp16": 0.05, "int8": 0.25}
+MAX_PROBABILITY_DRIFT = {"fp32": 0.002, "fp16": 0.02, "int8": 0.05}
 
 Outputs = Mapping[str, np.ndarray]
 
@@ -40,6 +41,10 @@ def compare(manifest: Manifest, expected: Outputs, got: Outputs, precision: str)
         share, least = float(np.mean(got["mask"] == expected["mask"])), MIN_PIXEL_AGREEMENT[precision]
         fault = f"it agrees with the trained network on {share:.2%} of pixels, and {least:.1%} is required"
         return {"pixel_agreement": share}, [fault] if share < least else []
+    if manifest.task == "classifier":
+        drift, most = float(np.abs(got["scores"] - expected["scores"]).max(1).mean()), MAX_PROBABILITY_DRIFT[precision]
+        fault = f"its probabilities drift by {drift:.3f}, and {most} is allowed"
+        return {"score_drift": drift}, [fault] if drift > most else []
     typical = manifest.thresholds["typical"]
     scale = np.maximum(expected["score"], manifest.thresholds["alarm"]) - typical
     drift, most = float(np.mean(np.abs(got["score"] - expected["score"]) / scale)), MAX_SCORE_DRIFT[precision]

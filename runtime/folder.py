@@ -23,6 +23,7 @@ BUILDS = "builds"
 RECORD = "build.json"
 ENGINE = "model.engine"
 
+RUNNABLE = ("segmenter", "inspector", "classifier")  # a generator has weights, but no graph
 PRECISIONS = ("fp32", "fp16", "int8")
 ENGINE_TARGETS = ("tensorrt", "tensorrt-rtx")
 TARGETS = ("cpu", *ENGINE_TARGETS)
@@ -77,9 +78,10 @@ class Build:
 class ModelFolder:
     """A model folder whose manifest and files have been verified. Nothing here writes to it."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *tasks: str) -> None:
+        """With `tasks`, a model for any other is refused."""
         self.path = Path(path)
-        self.manifest = read_manifest(self.path)
+        self.manifest = read_manifest(self.path, *tasks)
         verify(self.path, self.manifest.files)
 
     @property
@@ -120,11 +122,14 @@ class ModelFolder:
             return {short: archive[key] for key, short in sorted(own.items()) if "." not in short}
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path, *tasks: str) -> Manifest:
     """The manifest alone, without the cost of hashing the files that it lists."""
     if not folder.is_dir():
         raise ModelError(f"{folder}: no such model folder; `coal-train` makes one")
-    return Manifest(**_unseal(folder / MANIFEST))
+    manifest = Manifest(**_unseal(folder / MANIFEST))
+    if tasks and manifest.task not in tasks:
+        raise ModelError(f"{folder} was trained as `{manifest.task}`, and this needs `{'` or `'.join(tasks)}`")
+    return manifest
 
 
 def graph_name(level: int | None) -> str:

@@ -1,4 +1,4 @@
-"""What `Segmenter` and `Inspector` share: load, prove, warm, and run one frame under a lock."""
+"""What the models share: load, prove, warm, and run one frame under a lock."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from runtime.agreement import all_finite, compare, replay
 from runtime.backends import Backend, open_backend
-from runtime.errors import BackendError, CheckError, InputError, ModelError
+from runtime.errors import BackendError, CheckError, InputError
 from runtime.folder import GATE, ModelFolder
 from runtime.frames import prepare
 from runtime.selection import select
@@ -45,10 +45,8 @@ class Model:
             raise InputError(f"threads must be a whole number from 1, or None; got {threads!r}")
         if deadline_ms is not None and not deadline_ms > 0:
             raise InputError(f"deadline_ms must be above 0, or None; got {deadline_ms!r}")
-        self.folder = ModelFolder(path)
+        self.folder = ModelFolder(path, self.task)
         self.manifest = self.folder.manifest
-        if self.manifest.task != self.task:
-            raise ModelError(f"{path} was trained as `{self.manifest.task}`, and this needs `{self.task}`")
         self.build = select(self.folder, backend, precision)
         self.backend, self.precision = self.build.target, self.build.precision
         self.deadline_ms = deadline_ms

@@ -19,13 +19,13 @@ import cv2
 import numpy as np
 import psutil
 
-from runtime import CheckError, InputError, Inspector, Segmenter
+from runtime import CheckError, Classifier, InputError, Segmenter
 from runtime.backends.cpu import cpu_name
 from runtime.folder import GATE
 from runtime.model import Result
 from runtime.region import Region
 from runtime.visibility import Visibility
-from sdk.models import open_model
+from sdk.models import AnyModel, open_model
 from train.readers.images import as_bgr
 from train.readers.sampling import Footage
 
@@ -62,7 +62,7 @@ class Conformance:
 class _Camera:
     """One model, called at a camera's pace. Like a live camera, it drops the frames that it was too late for."""
 
-    def __init__(self, model: Segmenter | Inspector, frames: list[np.ndarray], count: int) -> None:
+    def __init__(self, model: AnyModel, frames: list[np.ndarray], count: int) -> None:
         self.model, self.frames = model, frames
         # Filled now, so that the record of a long soak is not taken for a leak.
         self.times = np.full((count, 1 + len(STAGES)), np.nan, np.float32)
@@ -76,6 +76,9 @@ class _Camera:
             result = self.model(frame)
             mask = result.mask
             return (time.perf_counter() - started) * 1e3, result, mask[::16, ::16].copy()
+        if isinstance(self.model, Classifier):
+            choice = self.model(frame)
+            return (time.perf_counter() - started) * 1e3, choice, choice.scores
         verdict = self.model(frame)
         boxes = verdict.boxes
         return (time.perf_counter() - started) * 1e3, verdict, np.array([verdict.score, len(boxes)])
@@ -106,7 +109,7 @@ def check_conformance(
     with ExitStack() as stack:
         started = time.perf_counter()
         try:
-            models: list[Segmenter | Inspector] = [
+            models: list[AnyModel] = [
                 stack.enter_context(closing(open_model(model, **options))) for _ in range(cameras)
             ]
         except CheckError as error:
@@ -153,7 +156,7 @@ def check_conformance(
     return Conformance(checks, figures, done[:, 0])
 
 
-def _camera_frames(model: Segmenter | Inspector, width: int, height: int) -> list[np.ndarray]:
+def _camera_frames(model: AnyModel, width: int, height: int) -> list[np.ndarray]:
     """Reference frames that the model can judge, enlarged to the camera's size and put where the belt is."""
     region, references = Region(model.manifest.region), list(model.folder.samples(GATE)["frames"])
     visibility, frames = Visibility(**model.manifest.visibility), []

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 from sdk.conformance import Conformance
 from sdk.page import Section, Table, plot, text_table, write_page
 from sdk.strict_json import to_json
+from train.readers.files import write_whole
 
 _PAPERS = (
     ("CRPN paper (its GPU, 320x212)", 37.0),
@@ -38,14 +39,13 @@ def conformance_lines(result: Conformance) -> list[str]:
 
 def write_conformance(result: Conformance, folder: Path) -> None:
     """conformance.json, conformance.xml (JUnit) and conformance.html."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "conformance.json").write_text(to_json(result.to_dict()), encoding="utf-8")
+    write_whole(folder / "conformance.json", to_json(result.to_dict()).encode())
     failures = sum(not check.passed for check in result.checks)
     suite = ElementTree.Element("testsuite", name="conformance", tests=str(len(result.checks)), failures=str(failures))
     for name, passed, detail in result.checks:
         case = ElementTree.SubElement(suite, "testcase", classname="conformance", name=name)
         ElementTree.SubElement(case, "system-out" if passed else "failure").text = detail
-    ElementTree.ElementTree(suite).write(folder / "conformance.xml", encoding="utf-8", xml_declaration=True)
+    write_whole(folder / "conformance.xml", ElementTree.tostring(suite, "utf-8", xml_declaration=True))
 
     sections = [Section("Checks", table=_checks(result))]
     if result.latencies_ms.size:

@@ -55,6 +55,8 @@ def _twins_across_splits(survey: Survey) -> list[tuple[Path, Path]]:
     thumbnails, twins = np.array(survey.thumbnails, np.float32), []
     for split, others in (("val", ("train", "")), ("test", ("train", "", "val"))):
         rows, columns = np.flatnonzero(splits == split), np.flatnonzero(np.isin(splits, others))
+        if not len(rows):
+            continue
         candidates = thumbnails[columns]
         for batch in np.array_split(rows, 1 + len(rows) // 256):
             for row, matches in zip(batch, alike(candidates, thumbnails[batch].T).T, strict=True):

@@ -6,9 +6,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from runtime import Inspector, Segmenter
-from runtime.folder import read_manifest
+from runtime import Classifier, Inspector, Segmenter
+from runtime.folder import RUNNABLE, read_manifest
+
+AnyModel = Segmenter | Inspector | Classifier
+_KINDS: dict[str, type[AnyModel]] = {"segmenter": Segmenter, "inspector": Inspector, "classifier": Classifier}
 
 
-def open_model(path: str | os.PathLike[str], **options: Any) -> Segmenter | Inspector:
-    return (Inspector if read_manifest(Path(path)).task == Inspector.task else Segmenter)(path, **options)
+def open_model(path: str | os.PathLike[str], *tasks: str, **options: Any) -> AnyModel:
+    """With `tasks`, a model for any other is refused."""
+    return _KINDS[read_manifest(Path(path), *(tasks or RUNNABLE)).task](path, **options)

@@ -13,6 +13,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from train.readers.files import write_whole
+
 Table = Sequence[Sequence[Any]]
 
 
@@ -55,5 +57,4 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     environment.filters["figure"] = figure
     environment.filters["png"] = lambda picture: base64.b64encode(cv2.imencode(".png", picture)[1].data).decode()
     template = environment.from_string((files("sdk") / "page.html").read_text(encoding="utf-8"))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(template.render(title=title, sections=sections), encoding="utf-8")
+    write_whole(path, template.render(title=title, sections=sections).encode(errors="replace"))

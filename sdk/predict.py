@@ -13,11 +13,12 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from runtime import InputError, Inspector, Segmenter
+from runtime import Classifier, InputError, Inspector, Segmenter
+from sdk.models import AnyModel
 from sdk.pictures import caption, inspection_overlay, mask_overlay
 from sdk.relabel import LabelMeWriter
 from sdk.strict_json import to_json
-from train.readers.images import IMAGE_SUFFIXES, find_files, read_image, write_image
+from train.readers.images import IMAGE_SUFFIXES, as_bgr, find_files, read_image, write_image
 from train.readers.masks import write_mask
 from train.readers.parallel import read_ahead
 from train.readers.video import Video, VideoWriter
@@ -34,7 +35,7 @@ class _Job:
     origin: dict[str, Any]
 
 
-def predict(model: Segmenter | Inspector, source: Path, output: Path, labelme: bool = False) -> dict[str, Any]:
+def predict(model: AnyModel, source: Path, output: Path, labelme: bool = False) -> dict[str, Any]:
     """A picture that cannot be read is listed under `errors`, and does not stop the rest."""
     if not source.exists():
         raise InputError(f"{source}: no such file or folder")
@@ -50,7 +51,7 @@ def predict(model: Segmenter | Inspector, source: Path, output: Path, labelme: b
         if labels:
             stack.callback(labels.close)
         output.mkdir(parents=True, exist_ok=True)
-        lines = stack.enter_context((output / _RESULTS).open("w", encoding="utf-8"))
+        lines = stack.enter_context((output / _RESULTS).open("w", buffering=1, encoding="utf-8"))
         film = video and stack.enter_context(closing(VideoWriter(output / "overlay.mp4", video.fps)))
         done = stack.enter_context(closing(read_ahead(lambda job: _run(model, job, output, labels), jobs)))
         total = video.frame_count if video else len(list(jobs))
@@ -98,9 +99,7 @@ def _picture_jobs(source: Path, output: Path) -> list[_Job]:
     return jobs
 
 
-def _run(
-    model: Segmenter | Inspector, job: _Job, output: Path, labels: LabelMeWriter | None
-) -> tuple[dict[str, Any], np.ndarray]:
+def _run(model: AnyModel, job: _Job, output: Path, labels: LabelMeWriter | None) -> tuple[dict[str, Any], np.ndarray]:
     frame = read_image(job.source) if isinstance(job.source, Path) else job.source
     record: dict[str, Any]
     if isinstance(model, Segmenter):
@@ -115,6 +114,11 @@ def _run(
         record["shares"] = shares
         if labels:
             labels.add(job.number, job.name.replace("/", "_"), frame, result)
+    elif isinstance(model, Classifier):
+        choice = model(frame)
+        overlay = caption(as_bgr(frame).copy(), choice.label or f"unknown: {choice.status}")
+        record = {"status": choice.status, "latency_ms": choice.latency_ms, "label": choice.label}
+        record["scores"] = dict(zip(model.classes, choice.scores.tolist(), strict=True))
     else:
         verdict = model(frame)
         overlay = inspection_overlay(frame, verdict)

@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -31,8 +32,9 @@ class Lesson(ABC):
 
     network: nn.Module
     optimisers: list[torch.optim.Optimizer]
-    steps_per_epoch: int
+    steps_per_epoch: float
     figure: str
+    mixed_precision = True
     # A small held-out set is noisy, so a later checkpoint wins unless it is worse than the best by more than this.
     tolerance = 0.01
 
@@ -42,11 +44,20 @@ class Lesson(ABC):
 
     @abstractmethod
     def losses(self, *batch: Tensor) -> Iterator[Tensor]:
-        """One loss for each optimiser, which steps before the next loss is asked for."""
+        """One loss for each of `turns`, which steps before the next loss is asked for."""
 
     @abstractmethod
     def validate(self) -> float:
-        """The held-out figure; higher is better."""
+        """The figure that picks the weights to keep; higher is better. With an infinite `tolerance` it picks none."""
+
+    @property
+    def turns(self) -> list[torch.optim.Optimizer]:
+        return self.optimisers
+
+    def schedule(self, done: float) -> None:
+        """Set whatever changes over the training, before each step."""
+        for group in (group for optimiser in self.optimisers for group in optimiser.param_groups):
+            group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.rate(done)
 
     def rate(self, done: float) -> float:
         """The learning rate as a share of each optimiser's own: a short warm-up, then a cosine."""
@@ -58,12 +69,16 @@ class Run:
     workspace: Workspace
     team: Team
     say: Callable[[str], None]
+    part: int = 0  # a run that trains several networks numbers them, and each has its own checkpoint
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.workspace.checkpoint(self.part)
 
 
 def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
     """Train, and leave the best weights in `lesson.network`. `data` is anything whose repr identifies the data."""
     team, network = run.team, lesson.network
-    rates = [[group["lr"] for group in optimiser.param_groups] for optimiser in lesson.optimisers]
     start = team.follow(_starting_point(lesson, settings, run, data) if team.leads else None)
     assert start is not None
     start.restore(network, lesson.optimisers)
@@ -80,15 +95,13 @@ def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
     numbers = itertools.count(progress.step)
     # On a CPU the cores are already busy with the network, so reading ahead would gain nothing.
     batches = (future.result() for _, future in read_ahead(make_batch, numbers)) if on_gpu else map(make_batch, numbers)
-    scalers = [torch.amp.GradScaler(enabled=on_gpu) for _ in lesson.optimisers]
+    scalers = [torch.amp.GradScaler(enabled=on_gpu and lesson.mixed_precision) for _ in lesson.turns]
     started, saved, recent = time.monotonic() - progress.seconds, time.monotonic(), []
     done = team.follow(share_done())
     layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
     with tqdm(desc="training", total=1.0, initial=done, bar_format=layout, disable=None if team.leads else True) as bar:
         while done < 1:
-            for optimiser, own in zip(lesson.optimisers, rates, strict=True):
-                for group, rate in zip(optimiser.param_groups, own, strict=True):
-                    group["lr"] = rate * lesson.rate(done)
+            lesson.schedule(done)
             waiting = time.monotonic()
             batch = [torch.from_numpy(array).to(team.device) for array in next(batches)]
             progress.data_seconds += time.monotonic() - waiting
@@ -103,15 +116,15 @@ def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
                 if _check(lesson, progress, float(torch.stack(recent).mean())):
                     best = snapshot(network)
                 recent.clear()
-                bar.set_postfix_str(figure := f"held-out {lesson.figure} {progress.history[-1][2]:.3f}")
+                bar.set_postfix_str(figure := f"{lesson.figure} {progress.history[-1][2]:.3f}")
                 if bar.disable:  # not a terminal
                     run.say(f"{done:4.0%} {figure}")
             if done == 1 or time.monotonic() - saved > _SAVE_EVERY_SECONDS:
-                Checkpoint.take(progress, network, best, lesson.optimisers).write(run.workspace.checkpoint)
+                Checkpoint.take(progress, network, best, lesson.optimisers).write(run.checkpoint)
                 saved = time.monotonic()
     if team.leads:
         if not best:
-            run.workspace.checkpoint.unlink()
+            run.checkpoint.unlink()
             raise CheckError("training diverged: the network's weights are not finite; try another --seed")
         network.load_state_dict(best)
     network.eval()
@@ -120,8 +133,8 @@ def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
 
 def _starting_point(lesson: Lesson, settings: Settings, run: Run, data: object) -> Checkpoint:
     fingerprint = hashlib.sha256(repr((settings, data)).encode()).hexdigest()
-    if run.workspace.checkpoint.exists():
-        checkpoint = Checkpoint.read(run.workspace.checkpoint)
+    if run.checkpoint.exists():
+        checkpoint = Checkpoint.read(run.checkpoint)
         if checkpoint.progress.fingerprint == fingerprint:
             run.say(f"Resuming the interrupted run at step {checkpoint.progress.step}.")
             return checkpoint
@@ -137,7 +150,7 @@ def _step(lesson: Lesson, batch: list[Tensor], scalers: list[torch.amp.GradScale
     if not lesson.network.training:
         lesson.network.train()
     losses, values = lesson.losses(*batch), []
-    for optimiser, scaler in zip(lesson.optimisers, scalers, strict=True):
+    for optimiser, scaler in zip(lesson.turns, scalers, strict=True):
         with torch.autocast(team.device.type, enabled=scaler.is_enabled()):
             loss = next(losses)
         optimiser.zero_grad()

@@ -12,28 +12,21 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm import tqdm
 
-from runtime.errors import InputError
 from runtime.folder import WEIGHTS, Manifest, ModelFolder
-from runtime.frames import prepare, resize_mask
 from runtime.segmenter import UNKNOWN
 from runtime.visibility import Visibility
 from train.augment.views import Views
+from train.generation.mixing import mix_in
+from train.labelled import load_labelled
 from train.loop import Lesson, Run, fit
 from train.metrics import Confusion
 from train.networks.segmenters import SegmenterGraph, create_segmenter, normalise
-from train.readers.classes import Classes, Tally, decide_classes
-from train.readers.duplicates import group_neighbours, hold_out
-from train.readers.layouts import Photo, find_photos
-from train.readers.parallel import read_ahead, refuse
-from train.readers.survey import input_size, survey_photos
 from train.settings import RECIPES, Recipe, SegmenterSettings
-from train.store import Store, spread
+from train.store import spread
 from train.trained import SAMPLE_FRAMES, Trained, run_files, run_record
 
 DEFAULT_MINUTES = 10
-_INPUT_PIXELS = 320 * 192
 _MOST_CHECKED = 64
 
 
@@ -50,7 +43,7 @@ def segmentation_loss(logits: Tensor, labels: Tensor, dice: bool) -> Tensor:
 
 
 class SegmentationLesson(Lesson):
-    figure = "mIoU"
+    figure = "held-out mIoU"
 
     def __init__(
         self, network: nn.Module, recipe: Recipe, views: Views, photos: int, held_out: dict[str, np.ndarray]
@@ -85,28 +78,17 @@ class SegmentationLesson(Lesson):
 def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Trained | None:
     """Under torchrun, only the leading process gets the result."""
     recipe = RECIPES[settings.recipe]
-    parent = ModelFolder(settings.start_from) if settings.start_from else None
-    if parent and parent.manifest.task != "segmenter":
-        raise InputError(f"{parent.path}: is not a segmenter, so one cannot start from it")
+    parent = ModelFolder(settings.start_from, "segmenter") if settings.start_from else None
     if not settings.minutes and not settings.epochs:
         settings = replace(settings, epochs=recipe.epochs, minutes=None if recipe.epochs else DEFAULT_MINUTES)
 
-    found = find_photos(data)
-    survey = survey_photos(found.of("train", ""), found.problems)
-    refuse(found.problems)
-    if len(survey.photos) < 2:
-        raise InputError(f"{data}: has {len(survey.photos)} labelled photos to train on, and 2 are the fewest")
-    if found.notes:
-        run.say(f"{found.notes[0]} ({len(found.notes)} such; `coal-train check` lists them)")
-    classes = _classes(survey.tally, list(settings.classes) or found.class_list(), settings, parent)
-    run.say("\n".join(["Classes:", *classes.describe(survey.tally)]))
-
-    arch, channels = settings.arch, 1 if survey.grey else 3
-    size = recipe.size or input_size(*survey.sizes.most_common(1)[0][0], _INPUT_PIXELS)
-    if parent:
-        arch, channels = parent.manifest.arch, parent.manifest.channels
-        size = parent.manifest.width, parent.manifest.height
-    width, height = settings.size or size
+    size = settings.size or (None if parent else recipe.size)
+    labelled = load_labelled(
+        data, settings, size, run.workspace.model.parent, run.say, parent.manifest if parent else None
+    )
+    mix_in(labelled, settings.mix, settings.seed)
+    classes, frames, taught, checked = labelled.classes, labelled.frames, labelled.taught, labelled.checked
+    arch, (height, width, channels) = parent.manifest.arch if parent else settings.arch, frames.shape
     torch.manual_seed(settings.seed)
     network = create_segmenter(arch, channels, len(classes.names), "none" if parent else settings.encoder_weights)
     if parent:
@@ -115,17 +97,15 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Traine
         network.load_state_dict({k: v for k, v in weights.items() if same or not k.startswith("head")}, strict=same)
     network.to(run.team.device).to(memory_format=torch.channels_last)
 
-    frames, labels, shares = _store(survey.photos, classes, (height, width, channels), run.workspace.model.parent)
-    held = hold_out(group_neighbours(np.stack(survey.thumbnails), max(1, len(frames) // 10)), 0.1)
-    taught, checked = np.flatnonzero(~held), np.flatnonzero(held)
-    run.say(f"Training {arch} at {width}x{height} on {len(taught)} photos, with {len(checked)} held out.")
+    scenes = f" and {len(labelled.generated)} composed scenes" if labelled.generated else ""
+    run.say(f"Training {arch} at {width}x{height} on {len(taught)} photos{scenes}, with {len(checked)} held out.")
 
     def samples(indices: np.ndarray, most: int = SAMPLE_FRAMES) -> dict[str, np.ndarray]:
-        return {"frames": frames.stack(spread(indices, most)), "labels": labels.stack(spread(indices, most))}
+        return {"frames": frames.stack(spread(indices, most)), "labels": labelled.labels.stack(spread(indices, most))}
 
-    views = Views(frames, labels, taught, shares, recipe.mine_augmentation)
+    views = Views(frames, labelled.labels, taught, labelled.shares, recipe.mine_augmentation, labelled.generated)
     lesson = SegmentationLesson(network, recipe, views, len(taught), samples(checked, _MOST_CHECKED))
-    progress = fit(lesson, settings, run, (survey.tally.pixels, len(frames), classes.names))
+    progress = fit(lesson, settings, run, (labelled.pixels.tolist(), len(frames), classes.names))
     if not run.team.leads:
         return None
     confusion = lesson.confusion()
@@ -136,7 +116,7 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Traine
         width,
         height,
         channels,
-        asdict(Visibility.fit(frames[index] for index in spread(np.arange(len(frames)), 256))),
+        asdict(Visibility.fit(frames[index] for index in spread(np.union1d(taught, checked), 256))),
         classes=classes.names,
         colours=classes.colours,
         labelling=classes.labelling,
@@ -146,6 +126,7 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Traine
             progress,
             recipe=settings.recipe,
             photos=len(taught),
+            scenes=len(labelled.generated),
             held_out=len(checked),
             parameters=sum(parameter.numel() for parameter in network.parameters()),
             processes=run.team.size,
@@ -155,31 +136,3 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Traine
     pruned: list[nn.Module] = [SegmenterGraph(network, level) for level in range(levels - 1)]
     files = run_files(network, progress, lesson.figure)
     return Trained(manifest, SegmenterGraph(network), samples(taught), samples(checked), files, pruned)
-
-
-def _classes(tally: Tally, given: list[str], settings: SegmenterSettings, parent: ModelFolder | None) -> Classes:
-    """When fine-tuning, the parent's classes and their order are kept wherever the new labels fit them."""
-    known = parent and Classes.of_model(parent.manifest)
-    if known and not given and settings.ignore is None and set(tally.pixels) <= set(known.labelling):
-        return known
-    own = decide_classes(tally, given, settings.ignore, settings.unlabelled)
-    return (known and own.in_order_of(known)) or own
-
-
-def _store(
-    photos: list[Photo], classes: Classes, shape: tuple[int, int, int], directory: Path
-) -> tuple[Store, Store, np.ndarray]:
-    """The prepared frames, their labels, and each class's share of the pixels."""
-
-    def load(photo: Photo) -> tuple[np.ndarray, np.ndarray]:
-        image, drawing = photo.read()
-        mask = resize_mask(classes.indices(drawing, photo.label_path), shape[1], shape[0])
-        return prepare(image, np.empty(shape, np.uint8)), mask
-
-    frames, labels, counts = Store(shape, directory), Store(shape[:2], directory), np.zeros(UNKNOWN + 1)
-    for _, future in read_ahead(load, tqdm(photos, "preparing", unit="photo", leave=False, disable=None)):
-        frame, mask = future.result()
-        frames.append(frame)
-        labels.append(mask)
-        counts += np.bincount(mask.ravel(), minlength=len(counts))
-    return frames, labels, counts[: len(classes.names)] / counts.sum()

@@ -7,6 +7,9 @@ from pathlib import Path
 
 SEGMENTERS = ("fast", "crpn", "crpn-dc", "unet", "segnet", "r2unetpp", "unetpp")
 INSPECTORS = ("fast", "ganomaly", "ganomaly-plain")
+PYRAMIDS = ("var-consingan", "consingan")
+GENERATORS = (*PYRAMIDS, "acgan", "gmm-dcgan", "dcgan", "gan")
+PRESETS = ("default", "paper")
 MIN_SIDE, MAX_SIDE = 32, 2048
 
 
@@ -40,12 +43,19 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class SegmenterSettings(Settings):
-    recipe: str = "default"
+class Labelling(Settings):
+    """For the runs that read labelled photos."""
+
     classes: tuple[str, ...] = ()
     ignore: tuple[str, ...] | None = None
     unlabelled: str = "auto"
+
+
+@dataclass(frozen=True)
+class SegmenterSettings(Labelling):
+    recipe: str = "default"
     start_from: Path | None = None
+    mix: str = "none"  # or "real", a generator, or a folder of composed scenes
 
 
 @dataclass(frozen=True)
@@ -53,3 +63,22 @@ class InspectorSettings(Settings):
     false_alarm_rate: float | None = None
     region: str | None = None
     faults: Path | None = None
+
+
+@dataclass(frozen=True)
+class GeneratorSettings(Labelling):
+    """`epochs` counts iterations: those of the last stage, for a pyramid."""
+
+    arch: str = "var-consingan"
+    preset: str = "default"
+    stages: int = 4
+    keep_glints: bool = False
+    binarise: bool | None = None  # by default for gmm-dcgan, dcgan and gan
+
+
+@dataclass(frozen=True)
+class ClassifierSettings(Settings):
+    arch: str = "elm-lrf"
+    classes: tuple[str, ...] = ()
+    preset: str = "default"
+    binarise: bool | None = None  # by default in the paper's preset

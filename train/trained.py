@@ -21,7 +21,7 @@ SAMPLE_FRAMES = 32
 @dataclass
 class Trained:
     manifest: Manifest
-    graph: nn.Module
+    graph: nn.Module | None  # a generator has none
     calibration: dict[str, np.ndarray]
     gate: dict[str, np.ndarray]
     files: dict[str, bytes]
@@ -32,7 +32,7 @@ def run_files(network: nn.Module, progress: Progress, figure: str) -> dict[str, 
     """The weights, and the learning curves as a picture."""
     steps, losses, figures = zip(*progress.history, strict=True)
     picture = Figure((9, 3.4), layout="constrained")
-    titles = "training loss", f"held-out {figure}"
+    titles = "training loss", figure
     for axes, values, title in zip(picture.subplots(1, 2), (losses, figures), titles, strict=True):
         axes.plot(steps, values, marker=".")
         axes.axvline(progress.best_step, color="grey", linestyle=":", label="weights kept")

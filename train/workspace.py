@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +11,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from runtime.errors import InputError
-from runtime.folder import GRAPH, MANIFEST
+from runtime.folder import MANIFEST, WEIGHTS
 
-_OWN_FILES = {"lock", "checkpoint.safetensors", "checkpoint.partial", "staged", "previous"}
+_OWN_FILES = re.compile(r"lock|staged|previous|checkpoint-\d+\.(safetensors|partial)")
 
 
 class Workspace:
@@ -21,15 +22,17 @@ class Workspace:
     def __init__(self, model: Path, overwrite: bool) -> None:
         self.model, self.overwrite = model.resolve(), overwrite
         self.path = self.model.with_name(self.model.name + ".training")
-        self.checkpoint = self.path / "checkpoint.safetensors"
         self._check_destination()
-        if self.path.exists() and {path.name for path in self.path.iterdir()} - _OWN_FILES:
+        if self.path.exists() and not all(_OWN_FILES.fullmatch(path.name) for path in self.path.iterdir()):
             raise InputError(f"{self.path}: is needed for this run, but holds other files; choose another -o")
+
+    def checkpoint(self, part: int = 0) -> Path:
+        return self.path / f"checkpoint-{part}.safetensors"
 
     def _check_destination(self) -> None:
         if not self.model.exists() or (self.model.is_dir() and not any(self.model.iterdir())):
             return
-        if not ((self.model / MANIFEST).exists() and (self.model / GRAPH).exists()):
+        if not ((self.model / MANIFEST).exists() and (self.model / WEIGHTS).exists()):
             raise InputError(f"{self.model}: exists and is not a model folder; choose another place with -o")
         if not self.overwrite:
             raise InputError(f"{self.model}: already holds a model; choose another place with -o, or pass --overwrite")
@@ -43,10 +46,14 @@ class Workspace:
         except Timeout:
             raise InputError(f"{self.model}: another training run is writing it") from None
         try:
+            if (self.path / "previous").exists() and not self.model.exists():  # killed between the two renames
+                (self.path / "previous").rename(self.model)
+                self._check_destination()
             yield
         finally:
             lock.release()
-            if not self.checkpoint.exists():
+            set_aside = (self.path / "previous").exists() and not self.model.exists()
+            if not self.checkpoint().exists() and not set_aside:
                 shutil.rmtree(self.path, ignore_errors=True)
 
     @contextmanager
@@ -61,4 +68,4 @@ class Workspace:
             shutil.rmtree(previous, ignore_errors=True)
             self.model.rename(previous)
         staged.rename(self.model)
-        self.checkpoint.unlink(missing_ok=True)
+        self.checkpoint().unlink(missing_ok=True)

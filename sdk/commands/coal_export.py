@@ -45,12 +45,12 @@ def build(
     """Build MODEL at one precision. Exits 1, and changes nothing, if the build fails the accuracy gate."""
     from export.build import build_model
     from export.target import resolve_target
-    from runtime.folder import BUILDS, ModelFolder
+    from runtime.folder import BUILDS, RUNNABLE, ModelFolder
     from train.readers.sampling import calibration_frames
 
     if level and budget_ms:
         raise click.UsageError("give --level or --budget-ms, not both")
-    folder, resolved = ModelFolder(model), resolve_target(target, sm)
+    folder, resolved = ModelFolder(model, *RUNNABLE), resolve_target(target, sm)
     frames = calibration_frames(calibration, folder) if calibration else None
     made, reused = build_model(folder, precision, resolved, level, budget_ms, frames, force)
     path, engine = model / BUILDS / made.key, made.target != "cpu"
@@ -69,7 +69,7 @@ def build(
 def info(model: Path, as_json: bool) -> None:
     """Show what MODEL holds: for which device, with what accuracy and latency."""
     from runtime.errors import BackendError
-    from runtime.folder import ModelFolder
+    from runtime.folder import RUNNABLE, ModelFolder
     from runtime.selection import select
 
     folder = ModelFolder(model)
@@ -81,11 +81,14 @@ def info(model: Path, as_json: bool) -> None:
     for made in builds:
         folder.runnable(made)
         lines += [made.key, *_describe(made)]
+    chosen = None
     try:
-        chosen = select(folder, "auto", "auto")
-        lines.append(f"This machine would run {chosen.key if chosen.files else 'the trained FP32 graph on the CPU'}.")
+        if manifest.task in RUNNABLE:
+            chosen = select(folder, "auto", "auto")
+            lines.append(
+                f"This machine would run {chosen.key if chosen.files else 'the trained FP32 graph on the CPU'}."
+            )
     except BackendError as error:
-        chosen = None
         lines.append(f"This machine cannot run it: {error}")
     records = [{**asdict(made), "key": made.key} for made in builds]
     report(as_json, {**asdict(manifest), "builds": records, "selected": chosen and chosen.key}, lines)

@@ -63,13 +63,16 @@ def predict(model: Path, source: Path, output: Path, labelme: bool, as_json: boo
 @click.argument("model", type=PATH)
 @click.argument("data", type=PATH)
 @click.option(
-    "--split", type=click.Choice(["train", "val", "test"]), help="For a segmenter; by default val, then test."
+    "--split",
+    type=click.Choice(["train", "val", "test"]),
+    help="For a segmenter or classifier; by default val, then test.",
 )
 @click.option("-o", "--output", "--report", type=PATH, help="A folder for report.html and its pictures.")
 @_runtime_options
 def evaluate(model: Path, data: Path, split: str | None, output: Path | None, as_json: bool, **runtime: Any) -> None:
     """Score MODEL on the labelled DATA."""
-    from runtime import Segmenter
+    from runtime import Classifier, Segmenter
+    from sdk.evaluation.classifier import evaluate_classifier
     from sdk.evaluation.inspector import evaluate_inspector
     from sdk.evaluation.segmenter import evaluate_segmenter
     from sdk.models import open_model
@@ -77,6 +80,8 @@ def evaluate(model: Path, data: Path, split: str | None, output: Path | None, as
     with open_model(model, **runtime) as opened:
         if isinstance(opened, Segmenter):
             figures, lines = evaluate_segmenter(opened, data, split, output)
+        elif isinstance(opened, Classifier):
+            figures, lines = evaluate_classifier(opened, data, split, output)
         else:
             figures, lines = evaluate_inspector(opened, data, output)
     report(as_json, figures, [*lines, f"Report: {output / 'report.html'}"] if output else lines)
@@ -165,12 +170,15 @@ def events(config: Path, csv_file: Path | None, false_frames: Path | None, as_js
     from sdk.monitor.config import load_config
     from sdk.monitor.events import LATCHING, EventReader
     from sdk.monitor.recorder import export_false_frames
+    from train.readers.files import replacing
 
     log = EventReader(load_config(config).log.folder)
     figures: dict[str, Any] = {"alarms": log.newest(20, LATCHING)}
     lines = ["{id}  {time}  {camera}  {kind}".format(**event) for event in figures["alarms"]] or ["No alarms."]
     if csv_file:
-        with csv_file.open("x", encoding="utf-8-sig", newline="") as file:
+        if csv_file.exists():
+            raise click.UsageError(f"{csv_file} exists; give a new name")
+        with replacing(csv_file) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
             figures["exported"] = log.write_csv(file)
         lines.append(f"Wrote {figures['exported']} events to {csv_file}.")
     if false_frames:

@@ -8,8 +8,21 @@ from typing import Any
 
 import click
 
-from sdk.commands.console import PATH, Positive, Program, Size, json_option, options, report, say
-from train.settings import INSPECTORS, MAX_SIDE, MIN_SIDE, RECIPES, SEGMENTERS, InspectorSettings, SegmenterSettings
+from sdk.commands.console import PATH, Positive, Program, Size, json_option, model_argument, options, report, say
+from train.settings import (
+    GENERATORS,
+    INSPECTORS,
+    MAX_SIDE,
+    MIN_SIDE,
+    PRESETS,
+    RECIPES,
+    SEGMENTERS,
+    ClassifierSettings,
+    GeneratorSettings,
+    InspectorSettings,
+    SegmenterSettings,
+    Settings,
+)
 
 
 def _list(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, ...] | None:
@@ -18,19 +31,30 @@ def _list(ctx: click.Context, param: click.Parameter, value: str | None) -> tupl
     return () if value == "none" else tuple(re.split("[,\uff0c]", value))
 
 
-_run_options = options(
+_seed_option = click.option("--seed", type=click.IntRange(0, 2**32), default=0)
+_size_option = click.option(
+    "--size", type=Size(MIN_SIDE, MAX_SIDE), help="The size that pictures are learnt at; by default chosen for you."
+)
+_minutes_option = click.option("--minutes", type=Positive(), help="Train for this long.")
+_model_options = options(
     click.argument("data", type=PATH),
     click.option("-o", "--output", type=PATH, default="model", help="The model folder to write."),
-    click.option(
-        "--size", type=Size(MIN_SIDE, MAX_SIDE), help="The network's input; by default from the photos' shape."
-    ),
-    click.option("--minutes", type=Positive(), help="Train for this long."),
-    click.option("--epochs", type=click.IntRange(1), help="Train for this many passes over the data instead."),
-    click.option("--seed", type=click.IntRange(0, 2**32), default=0),
-    click.option("--encoder-weights", default="hub", metavar="hub|none|FILE", help="The pretrained encoder's source."),
+    _size_option,
+    _seed_option,
     click.option("--overwrite", is_flag=True, help="Replace the model in the output folder."),
     json_option,
 )
+_run_options = options(
+    _model_options,
+    _minutes_option,
+    click.option("--epochs", type=click.IntRange(1), help="Train for this many passes over the data instead."),
+    click.option("--encoder-weights", default="hub", metavar="hub|none|FILE", help="The pretrained encoder's source."),
+)
+_paper_options = options(
+    click.option("--preset", type=click.Choice(PRESETS), default="default", help="Ours, or the paper's settings."),
+    click.option("--binarise/--no-binarise", default=None, help="Make pictures black and white by Otsu's threshold."),
+)
+_count_type = click.IntRange(1, 1_000_000)
 _label_options = options(
     click.option("--classes", callback=_list, help="Names in class order, like coal,rock or coal=#00ff00,rock=255."),
     click.option("--ignore", callback=_list, help="Values, colours or labels that teach nothing, or `none`."),
@@ -53,6 +77,12 @@ def main() -> None:
 @click.option("--arch", type=click.Choice(SEGMENTERS), default="fast")
 @click.option("--recipe", type=click.Choice(list(RECIPES)), default="default", help="Ours, or a paper's settings.")
 @click.option("--from", "start_from", type=PATH, help="Fine-tune this model, keeping its architecture and size.")
+@click.option(
+    "--mix",
+    default=SegmenterSettings.mix,
+    metavar="none|real|FOLDER",
+    help="Also learn from scenes composed of real textures or a generator's, or from a folder of scenes.",
+)
 @_label_options
 def segmenter(data: Path, output: Path, overwrite: bool, as_json: bool, **settings: Any) -> None:
     """Learn where coal and rock are from the labelled photos in DATA (10 minutes by default)."""
@@ -74,16 +104,83 @@ def inspector(data: Path, output: Path, overwrite: bool, as_json: bool, **settin
     _train(data, output, InspectorSettings(**settings), overwrite, as_json)
 
 
-def _train(
-    data: Path, output: Path, settings: SegmenterSettings | InspectorSettings, overwrite: bool, as_json: bool
+@main.command()
+@_model_options
+@click.option("--arch", type=click.Choice(["elm-lrf"]), default="elm-lrf")
+@_paper_options
+@click.option("--classes", callback=_list, help="The folders to learn, in class order; by default all.")
+def classifier(data: Path, output: Path, overwrite: bool, as_json: bool, **settings: Any) -> None:
+    """Learn to sort whole pictures from DATA, which has a folder for each class."""
+    _train(data, output, ClassifierSettings(**settings), overwrite, as_json)
+
+
+@main.command()
+@_model_options
+@click.option("--arch", type=click.Choice(GENERATORS), default="var-consingan")
+@_paper_options
+@_minutes_option
+@click.option("--iterations", "epochs", type=click.IntRange(1), help="Train for this many (a pyramid's last stage).")
+@click.option("--stages", type=click.IntRange(1, 10), default=4, help="Of a pyramid.")
+@click.option("--keep-glints", is_flag=True, help="Learn bright blobs as texture too.")
+@click.option("--samples", type=PATH, help="Then write the enlarged set to this folder.")
+@click.option("--count", type=_count_type, default=200, help="How many pictures --samples gets.")
+@_label_options
+def generator(
+    data: Path, output: Path, overwrite: bool, as_json: bool, samples: Path | None, count: int, **settings: Any
 ) -> None:
+    """Learn to make more pictures like DATA: a photo, a folder of photos or of classes, or labelled photos."""
+    from sdk.sampling import write_samples
+
+    if _train(data, output, GeneratorSettings(**settings), overwrite, as_json) and samples:
+        write_samples(output, samples, count, settings["seed"], overwrite=overwrite)
+        say(f"Wrote {count} generated pictures to {samples}.")
+
+
+def _train(data: Path, output: Path, settings: Settings, overwrite: bool, as_json: bool) -> bool:
     from sdk.training import train_model
 
     if manifest := train_model(data, output, settings, overwrite, say):
         figures = {"model": output, "task": manifest.task, "arch": manifest.arch, "classes": manifest.classes}
         figures |= manifest.metrics | manifest.thresholds | manifest.training
         metrics = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in manifest.metrics.items())
-        report(as_json, figures, [f"Wrote {output} after {manifest.training['steps']} steps: {metrics}."])
+        report(as_json, figures, [f"Wrote {output} after {manifest.training['seconds']:g} s of training: {metrics}."])
+    return manifest is not None
+
+
+@main.command()
+@model_argument
+@click.option("-o", "--output", type=PATH, default="samples", help="The folder to write the pictures to.")
+@click.option("-n", "--count", type=_count_type, default=16, help="How many, over all classes.")
+@click.option("--size", type=Size(16, 8192), help="Any size and aspect, for a pyramid; by default its photo's.")
+@click.option("--classes", callback=_list, help="The classes to draw; by default all.")
+@click.option("--blend", is_flag=True, help="Go by steps from each class to the next (not for a pyramid).")
+@_seed_option
+@click.option("--overwrite", is_flag=True, help="Replace samples of the same seed.")
+@json_option
+def sample(model: Path, output: Path, count: int, as_json: bool, **choices: Any) -> None:
+    """Draw pictures from the generator MODEL. Each is marked as generated."""
+    from sdk.sampling import write_samples
+
+    write_samples(model, output, count, **choices)
+    report(as_json, {"output": output, "pictures": count}, [f"Wrote {count} generated pictures to {output}."])
+
+
+@main.command()
+@click.argument("data", type=PATH)
+@click.option("-o", "--output", type=PATH, default="scenes", help="The folder to write the scenes to.")
+@click.option("--textures", "mix", default="real", metavar="real|GENERATOR", help="Crops of DATA, or a generator's.")
+@click.option("--layout", type=click.Choice(["masks", "seam"]), default="masks", help="DATA's regions, or a seam's.")
+@click.option("-n", "--count", type=_count_type, default=200)
+@_size_option
+@_seed_option
+@_label_options
+@json_option
+def compose(data: Path, output: Path, layout: str, count: int, as_json: bool, **settings: Any) -> None:
+    """Compose labelled scenes for the photos in DATA, for `segmenter --mix` to learn from."""
+    from sdk.sampling import write_composed
+
+    write_composed(data, output, SegmenterSettings(**settings), layout, count, say)
+    report(as_json, {"output": output, "scenes": count}, [f"Wrote {count} generated scenes to {output}."])
 
 
 @main.command()

@@ -27,12 +27,8 @@ _EXTRAS = {
 }
 
 
-class Program(click.Group):
+class Command(click.Command):
     """Exits 1 for a failed check and 2 for bad input."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        kwargs["context_settings"] = {"help_option_names": ["-h", "--help"], "show_default": True}
-        super().__init__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -42,7 +38,11 @@ class Program(click.Group):
                 raise
             code, message = 2, f'this needs {error.name}; in the checkout, run pip install ".[{_EXTRAS[error.name]}]"'
         except OSError as error:
-            code, message = 2, f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            # A write to a full disk does not say which file it was for.
+            place = error.filename or ctx.params.get("output") or ctx.params.get("model")
+            code, message = 2, f"{place}: {error.strerror}" if place and error.strerror else str(error)
+        except MemoryError:
+            code, message = 2, "out of memory; use smaller pictures or a smaller --size"
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
@@ -53,6 +53,14 @@ class Program(click.Group):
             code, message = 1 if isinstance(error, CheckError) else 2, str(error)
         say(f"Error: {message}")
         ctx.exit(code)
+
+
+class Program(click.Group):
+    command_class = Command
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs["context_settings"] = {"help_option_names": ["-h", "--help"], "show_default": True}
+        super().__init__(*args, **kwargs)
 
 
 class Size(click.ParamType):

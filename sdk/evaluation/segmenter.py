@@ -18,6 +18,7 @@ from sdk.pictures import mask_tile, sheet
 from train.augment.conditions import CONDITIONS
 from train.metrics import Confusion, boundary_error
 from train.readers.classes import Classes, Tally, decide_classes
+from train.readers.generated import only_real
 from train.readers.images import write_image
 from train.readers.layouts import Collection, Photo, find_photos
 from train.readers.parallel import read_all, refuse
@@ -71,6 +72,8 @@ def evaluate_segmenter(
     photos = found.of(split) if split else found.of("val", "test", "", "train")
     if not photos:
         raise InputError(f"{data}: has no {split} split")
+    real = set(only_real([photo.path for photo in photos], data))
+    photos = [photo for photo in photos if photo.path in real]
     classes = _classes(model, found, photos)
     scores = score_photos(lambda frame: model(frame).mask, photos, classes, conditions=report is not None)
     confusion = scores.confusion

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import ipaddress
+import os
 import socket
 import sys
 from pathlib import Path
@@ -34,7 +35,7 @@ _MAX_BYTES = 2**20
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return (info.context or Path()) / path.expanduser()
+    return (info.context or Path()) / os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
 Place = Annotated[Path, AfterValidator(_beside_config)]

@@ -43,7 +43,9 @@ def replayed_thresholds(folder: Path) -> dict[str, float]:
 class Judge:
     def __init__(self, config: CameraConfig, log_folder: Path, threads: int | None = None) -> None:
         options = {"backend": config.backend, "precision": config.precision, "deadline_ms": config.deadline_ms}
-        self.model = open_model(config.model, threads=config.threads or threads, **options)
+        model = open_model(config.model, "segmenter", "inspector", threads=config.threads or threads, **options)
+        assert isinstance(model, Segmenter | Inspector)
+        self.model = model
         self.belt, self.face, self.threshold = config.belt or BeltConfig(), config.face or FaceConfig(), math.nan
         self.region = self.model.region if isinstance(self.model, Inspector) else None  # None on a face
         # A replayed threshold holds only for the build and the confirmation that it was found with.

@@ -14,6 +14,7 @@ from runtime import InputError, Inspector
 from sdk.monitor.belt import BeltAlarm
 from sdk.monitor.config import BeltConfig, CameraConfig
 from sdk.monitor.judge import THRESHOLDS, Judge, replayed_thresholds
+from train.readers.files import write_whole
 from train.readers.sampling import Footage
 from train.threshold import LEAST_MARGIN, SHIFT_SECONDS, alarm_threshold
 
@@ -45,10 +46,8 @@ def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = F
     suggested = max(suggested, LEAST_MARGIN * float(np.median(scores)))
     shifts, stops = len(scores) / fps / SHIFT_SECONDS, count_stops(belt, scores, fps, judge.threshold)
     if apply:
-        log_folder.mkdir(parents=True, exist_ok=True)
-        draft = log_folder / f".{THRESHOLDS}"
-        draft.write_text(json.dumps(replayed_thresholds(log_folder) | {judge.threshold_key: suggested}, indent=2))
-        draft.replace(log_folder / THRESHOLDS)
+        thresholds = replayed_thresholds(log_folder) | {judge.threshold_key: suggested}
+        write_whole(log_folder / THRESHOLDS, json.dumps(thresholds, indent=2).encode())
     return {
         "camera": camera.name,
         "minutes": len(scores) / fps / 60,

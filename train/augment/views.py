@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import cv2
@@ -12,13 +13,23 @@ from train.augment.camera import NOISES, tone
 from train.augment.conditions import CONDITIONS
 from train.store import Store
 
+SCENE_SHARE = 0.4
 _NOISES, _CONDITIONS = list(NOISES.values()), list(CONDITIONS.values())
 
 
 class Views:
     """Frames at the network's size with labels at half of it, which is as fine as any network here resolves."""
 
-    def __init__(self, frames: Store, labels: Store, indices: np.ndarray, shares: np.ndarray, mine: bool) -> None:
+    def __init__(
+        self,
+        frames: Store,
+        labels: Store,
+        indices: np.ndarray,
+        shares: np.ndarray,
+        mine: bool,
+        scenes: Sequence[int] = (),
+    ) -> None:
+        self._scenes = scenes
         self._frames, self._labels, self._indices, self._mine = frames, labels, indices, mine
         self._appeal = np.zeros(UNKNOWN + 1)
         self._appeal[: len(shares)] = 1 / np.maximum(shares, 0.01)
@@ -41,7 +52,8 @@ class Views:
         return frame[:height, :width], labels
 
     def _view(self, rng: np.random.Generator, width: int, height: int, focus: bool) -> tuple[np.ndarray, np.ndarray]:
-        index = self._indices[rng.integers(len(self._indices))]
+        indices = self._scenes if self._scenes and rng.random() < SCENE_SHARE else self._indices
+        index = indices[int(rng.integers(len(indices)))]
         frame, labels = self._frames[index], self._labels[index]
         zoom, aspect, turn, flip, *shift = rng.uniform(-1, 1, 6)
         cos, sin = np.cos(turn * 0.26), np.sin(turn * 0.26)

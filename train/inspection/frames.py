@@ -15,7 +15,8 @@ from runtime.errors import InputError
 from runtime.frames import prepare
 from runtime.region import Region
 from runtime.visibility import Visibility
-from train.readers.duplicates import group_neighbours, hold_out, thumbnail
+from train.readers.duplicates import group_pictures, hold_out
+from train.readers.generated import only_real
 from train.readers.images import read_image
 from train.readers.mvtec import training_sources
 from train.readers.sampling import Footage
@@ -81,7 +82,9 @@ def load_frames(
     if faults:
         fault_paths = Footage(faults).pictures
     footage, known = Footage(source), {path.resolve() for path in fault_paths}
-    footage.pictures = [path for path in footage.pictures if path.resolve() not in known]
+    # A threshold says how real frames score, so an inspector has no use for generated ones.
+    fault_paths = only_real(fault_paths, faults or data)
+    footage.pictures = only_real([path for path in footage.pictures if path.resolve() not in known], source)
     first = list(islice(footage.sample(16), 1 if footage.videos else 16))
     if not first:
         raise InputError(f"{source}: holds no normal frames")
@@ -115,18 +118,8 @@ def load_frames(
         near = np.convolve(held, np.ones(2 * gap + 1), "same") > 0
     else:
         paths = footage.chosen_pictures(MOST_FRAMES)
-        groups = _groups([paths[index] for index in usable], normal, usable)
+        groups = group_pictures([paths[index] for index in usable], (normal[index] for index in usable))
         near = held = hold_out(groups, _HELD_SHARE, runs=20)
     fps = max((video.fps for video in footage.videos), default=None)
     left_out = len(normal) - len(usable)
     return Frames(normal, usable[~near], usable[held], groups[held], faulty, corners, visibility, fps, left_out)
-
-
-def _groups(paths: list[Path], store: Store, indices: np.ndarray) -> np.ndarray:
-    """By folder, or by the name's part before its first `_`, when that gives several groups; else by likeness."""
-    for keys in ([path.parent for path in paths], [(path.parent, path.stem.split("_")[0]) for path in paths]):
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        groups = np.array([numbers[key] for key in keys])
-        if 5 <= len(numbers) <= len(paths) / 1.5 and np.bincount(groups).max() <= len(paths) / 3:
-            return groups
-    return group_neighbours(np.stack([thumbnail(store[index]) for index in indices]), max(1, len(paths) // 10))

@@ -20,7 +20,7 @@ _CHECKED = 48
 
 
 class InspectionLesson(Lesson):
-    figure = "AUROC"
+    figure = "held-out AUROC"
     # Made-up faults are only a stand-in for real ones, so they overrule the end of training only by a wide margin.
     tolerance = 0.05
     graph: nn.Module

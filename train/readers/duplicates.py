@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -44,3 +47,13 @@ def group_neighbours(thumbnails: np.ndarray, longest: int) -> np.ndarray:
         joined = length < longest and alike(thumbnails[index - 1], thumbnails[index])
         groups[index], length = groups[index - 1] + (not joined), length + 1 if joined else 1
     return groups
+
+
+def group_pictures(paths: list[Path], frames: Iterable[np.ndarray]) -> np.ndarray:
+    """By folder, or by the name's part before its first `_`, when that gives several groups; else by likeness."""
+    for keys in ([path.parent for path in paths], [(path.parent, path.stem.split("_")[0]) for path in paths]):
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        groups = np.array([numbers[key] for key in keys])
+        if 5 <= len(numbers) <= len(paths) / 1.5 and np.bincount(groups).max() <= len(paths) / 3:
+            return groups
+    return group_neighbours(np.stack([thumbnail(frame) for frame in frames]), max(1, len(paths) // 10))

@@ -16,11 +16,12 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from runtime.errors import InputError
 from runtime.frames import MAX_PIXELS
+from train.readers.files import write_whole
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 
-# MAX_PIXELS is enforced instead.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# MAX_PIXELS is enforced in place of Pillow's own limit, and a file that it cannot read ends in one error of ours.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def natural_key(path: Path | str) -> list[str | int]:
@@ -73,8 +74,7 @@ def write_image(path: Path, image: np.ndarray) -> None:
     """Unlike cv2.imwrite, this takes any path on Windows and raises when it fails."""
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise InputError(f"{path}: a picture's name must end in .png or .jpg")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, image)[1].tobytes())
+    write_whole(path, cv2.imencode(path.suffix, image)[1].tobytes())
 
 
 def is_grey(image: np.ndarray) -> bool:

@@ -28,6 +28,10 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
 _CLASS_FILES = ("classes.txt", "class_names.txt", "labels.txt")
 
 
+class NoLabelsError(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class Photo:
     path: Path
@@ -66,7 +70,7 @@ class Collection:
     def class_list(self) -> list[str]:
         """The lines of classes.txt, or of one of its usual other names."""
         # A split's folder, given alone, goes by the list of the data set that it is in.
-        folders = [self.root, *([self.root.resolve().parent] if _split_of([self.root.resolve().name]) else [])]
+        folders = [self.root, *([self.root.resolve().parent] if split_of([self.root.resolve().name]) else [])]
         for path in (folder / name for folder in folders for name in _CLASS_FILES):
             if path.is_file():
                 try:
@@ -84,7 +88,7 @@ def find_photos(root: Path) -> Collection:
     if not found.photos:
         _read_outlines(found, images)
     if not found.photos and not found.problems:
-        raise InputError(
+        raise NoLabelsError(
             f"{root}: no labelled photos; expected images/ beside masks/ with matching file names, "
             "LabelMe or COCO JSON, or the VOC or mmsegmentation layout"
         )
@@ -93,7 +97,7 @@ def find_photos(root: Path) -> Collection:
     return found
 
 
-def _split_of(names: Iterable[str]) -> str:
+def split_of(names: Iterable[str]) -> str:
     words = (re.sub(r"^(instances|annotations)_|\d+$", "", name.casefold()) for name in names)
     return next((_SPLITS[word] for word in words if word in _SPLITS), "")
 
@@ -125,7 +129,7 @@ def _pair_masks(found: Collection, files: list[Path]) -> None:
             found.problems.append(f"{paths[0]}: shares its name, and so its mask, with {paths[1].name}; rename one")
         else:
             mask = min(candidates)[1]
-            found.photos.append(Photo(paths[0], mask, _split_of(key[:-1]), partial(_draw_mask, mask)))
+            found.photos.append(Photo(paths[0], mask, split_of(key[:-1]), partial(_draw_mask, mask)))
     found.notes += [f"{min(candidates)[1]}: has no photo, and is left out" for candidates in masks.values()]
 
 
@@ -143,7 +147,7 @@ def _read_outlines(found: Collection, files: list[Path]) -> None:
             lambda path: os.path.normpath(path) == beside,
             lambda path: path.parts[-len(parts) :] == parts,
             lambda path: path.parent == annotation.parent,
-            lambda path: _split_of(path.relative_to(found.root).parts[:-1]) == split,
+            lambda path: split_of(path.relative_to(found.root).parts[:-1]) == split,
         )
         for test in tests:
             candidates = [path for path in candidates if test(path)] or candidates
@@ -156,9 +160,9 @@ def _read_outlines(found: Collection, files: list[Path]) -> None:
         try:
             document = read_json(path)
             if isinstance(document, dict) and "shapes" in document:
-                _add_labelme(found, path, document, _split_of(folders), locate)
+                _add_labelme(found, path, document, split_of(folders), locate)
             elif isinstance(document, dict) and "annotations" in document:
-                _add_coco(found, path, document, _split_of((*folders, path.stem)), locate)
+                _add_coco(found, path, document, split_of((*folders, path.stem)), locate)
         except InputError as error:
             found.problems.append(str(error))
     labelled = {stem for photo in found.photos for stem in (photo.path.with_suffix(""), photo.label_path.stem)}
@@ -193,7 +197,7 @@ def _add_coco(found: Collection, path: Path, document: Any, split: str, locate: 
 def _apply_voc_splits(found: Collection) -> None:
     splits: dict[str, str] = {}
     for path in find_files(found.root, {".txt"}):
-        if path.parent.name.casefold() in ("segmentation", "splits") and (split := _split_of([path.stem])):
+        if path.parent.name.casefold() in ("segmentation", "splits") and (split := split_of([path.stem])):
             lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
             splits |= {line.strip(): split for line in lines}
     found.photos = [replace(photo, split=splits.get(photo.path.stem, photo.split)) for photo in found.photos]

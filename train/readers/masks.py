@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from runtime.errors import InputError
+from train.readers.files import write_whole
 from train.readers.images import open_image
 
 MAX_CLASSES = 254
@@ -95,5 +97,5 @@ def write_mask(path: Path, mask: np.ndarray, colours: list[list[int]]) -> None:
     palette[: len(colours)] = colours
     image = Image.fromarray(mask)
     image.putpalette(palette.tobytes())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    image.save(path, "PNG", compress_level=1)
+    image.save(png := io.BytesIO(), "PNG", compress_level=1)
+    write_whole(path, png.getvalue())

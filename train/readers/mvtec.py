@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runtime.errors import InputError
+from train.readers.generated import only_real
 from train.readers.images import find_files
 
 _NORMAL = ("good", "normal", "ok")
@@ -48,7 +49,7 @@ def scoring_cases(data: Path) -> list[Case]:
     truth = _child(root, "ground_truth") or _child(root.resolve().parent, "ground_truth")
     masks = {(p.parent.name, p.stem.removesuffix("_mask")): p for p in (find_files(truth) if truth else [])}
     cases = []
-    for path in find_files(root):
+    for path in only_real(find_files(root), root):
         kind = path.relative_to(root).parts[0] if path.parent != root else "good"
         if kind.casefold() not in ("ground_truth", "train"):
             cases.append(Case(path, kind, masks.get((kind, path.stem))))

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from runtime.errors import InputError
@@ -14,7 +15,9 @@ from runtime.frames import prepare
 from runtime.region import Region
 from runtime.visibility import Visibility
 from train.readers.duplicates import alike, thumbnail
-from train.readers.images import IMAGE_SUFFIXES, find_files, read_image, write_image
+from train.readers.files import write_once
+from train.readers.generated import only_real
+from train.readers.images import IMAGE_SUFFIXES, find_files, read_image
 from train.readers.parallel import read_ahead
 from train.readers.video import VIDEO_SUFFIXES, Video
 from train.store import spread
@@ -53,7 +56,9 @@ def calibration_frames(source: Path, folder: ModelFolder) -> np.ndarray:
     manifest = folder.manifest
     region, visibility = Region(manifest.region), Visibility(**manifest.visibility)
     shape = manifest.height, manifest.width, manifest.channels
-    frames = (prepare(region.crop(f), np.empty(shape, np.uint8)) for f in Footage(source).sample(_CALIBRATION_FRAMES))
+    footage = Footage(source)
+    footage.pictures = only_real(footage.pictures, source)
+    frames = (prepare(region.crop(f), np.empty(shape, np.uint8)) for f in footage.sample(_CALIBRATION_FRAMES))
     usable = [frame for frame in frames if visibility.status(frame) == "ok"]
     if len(usable) < _FEWEST_CALIBRATION_FRAMES:
         raise InputError(
@@ -66,8 +71,6 @@ def calibration_frames(source: Path, folder: ModelFolder) -> np.ndarray:
 def write_frames(path: Path, output: Path, every_seconds: float) -> tuple[int, int]:
     """How many frames were written, and how many dropped as near-duplicates of a recent one."""
     video, dropped, kept = Video(path), 0, 0
-    if output.is_dir() and any(file.name.startswith(f"{path.stem}_") for file in output.iterdir()):
-        raise InputError(f"{output}: already holds frames of a video named {path.stem}; choose another folder")
     recent: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
     for index, frame in video.frames(max(1, round(every_seconds * video.fps))):
         small = thumbnail(frame)
@@ -75,6 +78,7 @@ def write_frames(path: Path, output: Path, every_seconds: float) -> tuple[int, i
             dropped += 1
             continue
         recent.append(small)
-        write_image(output / f"{path.stem}_{index:07}.jpg", frame)
+        content = cv2.imencode(".jpg", frame)[1].tobytes()
+        write_once(output / f"{path.stem}_{index:07}.jpg", content, "choose another folder")
         kept += 1
     return kept, dropped

@@ -149,7 +149,8 @@ def _extent(annotation: dict[str, Any]) -> float:
     outline = annotation.get("segmentation")
     if isinstance(outline, dict):
         return sum(_run_lengths(outline["counts"])[1::2])
-    return sum(cv2.contourArea(np.array(part, np.float32).reshape(-1, 2)) for part in outline or () if len(part) > 4)
+    parts = (np.array(part, float).reshape(-1, 2).clip(-1e9, 1e9) for part in outline or () if len(part) > 4)
+    return sum(cv2.contourArea(part.astype(np.float32)) for part in parts)
 
 
 def _run_lengths(counts: str | list[int]) -> list[int]:

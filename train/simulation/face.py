@@ -23,9 +23,8 @@ class Face(NamedTuple):
     floor: np.ndarray
 
 
-def simulate_face(rng: np.random.Generator, width: int = 640, height: int = 360) -> Face:
-    def noise(across: float, down: float | None = None) -> np.ndarray:
-        return clouds(rng, width, height, across, down)
+def seam_geometry(rng: np.random.Generator, width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where the rock is, then the roof and the floor as `Face` has them."""
 
     def horizon(level: float) -> np.ndarray:
         return level + 0.025 * clouds(rng, width, 1, 4, 0) + 0.004 * clouds(rng, width, 1, 30, 0)
@@ -35,7 +34,14 @@ def simulate_face(rng: np.random.Generator, width: int = 640, height: int = 360)
     rock = (depth < roof) | (depth > floor)
     for _ in range(rng.integers(3)):
         rock |= np.abs(depth - roof - rng.uniform(0.2, 0.8) * (floor - roof)) < rng.uniform(0.006, 0.018)
+    return rock, roof[0] - depth[0], floor[0] - depth[0]
 
+
+def simulate_face(rng: np.random.Generator, width: int = 640, height: int = 360) -> Face:
+    def noise(across: float, down: float | None = None) -> np.ndarray:
+        return clouds(rng, width, height, across, down)
+
+    rock, roof, floor = seam_geometry(rng, width, height)
     coal = 42 + 6 * noise(25) + 9 * noise(160) + 60 * np.clip(noise(220) - 1.6, 0, 1)
     strata = rng.uniform(85, 135) + 9 * noise(5, 45) + 6 * noise(30) + 3 * noise(200)
     surface = np.where(rock[..., None], strata[..., None] * (0.9, 0.98, 1.05), coal[..., None] * (1.04, 1, 0.98))
@@ -46,7 +52,7 @@ def simulate_face(rng: np.random.Generator, width: int = 640, height: int = 360)
     for condition, chance in ((conditions.mesh, 0.4), (conditions.glare, 0.3)):
         if rng.random() < chance:
             frame = condition(frame, rng, rng.uniform(0.4, 0.8))
-    return Face(frame, np.where(shade > 0.6, 2, rock).astype(np.uint8), roof[0] - depth[0], floor[0] - depth[0])
+    return Face(frame, np.where(shade > 0.6, 2, rock).astype(np.uint8), roof, floor)
 
 
 def write_faces(folder: Path, count: int, seed: int, width: int = 640, height: int = 360) -> None:

@@ -1,0 +1,47 @@
+"""Writing generated pictures and composed scenes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from runtime.errors import InputError
+from runtime.folder import ModelFolder
+from train.generation.mixing import scenes_from, write_scenes
+from train.labelled import load_labelled
+from train.readers.generated import PREFIX, is_generated, write_generated
+from train.readers.images import find_files
+from train.settings import SegmenterSettings
+
+
+def write_samples(
+    model: Path,
+    output: Path,
+    count: int,
+    seed: int = 0,
+    size: tuple[int, int] | None = None,
+    classes: Sequence[str] = (),
+    blend: bool = False,
+    overwrite: bool = False,
+) -> None:
+    """A generator of several classes writes a folder for each, as `coal-train classifier` reads them."""
+    ModelFolder(model, "generator")
+    from train.generation.sampler import Sampler  # imports torch, so it follows the checks that can fail at once
+
+    sampler = Sampler.open(model)
+    plan = tqdm(sampler.plan(classes, blend, count), total=count, unit="picture", leave=False, disable=None)
+    for number, (folder, weights) in enumerate(plan):
+        picture = sampler.sample(weights, (seed, number), size)
+        write_generated(output / folder / f"{PREFIX}{seed}_{number:05}.png", picture, overwrite)
+
+
+def write_composed(
+    data: Path, output: Path, settings: SegmenterSettings, layout: str, count: int, say: Callable[[str], None]
+) -> None:
+    strangers = {path.name for path in output.glob("[!.]*")} - {"images", "masks", "classes.txt"}
+    if strangers or not all(map(is_generated, find_files(output))):
+        raise InputError(f"{output}: holds other things than composed scenes; choose another place with -o")
+    labelled = load_labelled(data, settings, settings.size, output.parent, say)
+    write_scenes(labelled, scenes_from(labelled, settings.mix, layout, count, settings.seed), output)

@@ -1,0 +1,1 @@
+"""Generators that make more training pictures, and the scenes that are composed from them."""

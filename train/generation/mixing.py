@@ -1,0 +1,72 @@
+"""Where a segmenter's composed scenes come from, and writing them as a data set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from runtime.errors import InputError
+from runtime.folder import MANIFEST
+from runtime.frames import prepare
+from train.generation.scenes import compose, material_patches, real_texture
+from train.labelled import Labelled, prepare_photo
+from train.readers.files import write_whole
+from train.readers.generated import PREFIX, write_generated
+from train.readers.layouts import find_photos
+from train.readers.masks import write_mask
+from train.readers.parallel import refuse
+from train.readers.shapes import label_key
+
+SCENES = 400
+_TEXTURES = 48  # of each material; a scene takes one at a random shift, so few are needed
+
+
+def scenes_from(
+    labelled: Labelled, textures: str, layout: str, count: int, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """`textures` is "real", or the folder of a generator whose classes have the names of the labels' own."""
+    shape = labelled.frames.shape
+    if textures == "real":
+        patches = material_patches(labelled)
+        return compose(labelled, list(patches), real_texture(patches, shape), layout, count, seed)
+    from train.generation.sampler import Sampler
+
+    sampler = Sampler.open(Path(textures))
+    places = {label_key(name): index for index, name in enumerate(labelled.classes.names)}
+    if strange := [name for name in sampler.classes if label_key(name) not in places]:
+        raise InputError(
+            f"{textures}: makes {strange[0]}, which is none of {', '.join(labelled.classes.names)}; train it on the "
+            "labelled photos with the same --classes, or on a folder for each class"
+        )
+    made: dict[tuple[int, int], np.ndarray] = {}
+    names = {places[label_key(name)]: name for name in sampler.classes}
+
+    def draw(material: int, rng: np.random.Generator) -> np.ndarray:
+        if (key := (material, int(rng.integers(_TEXTURES)))) not in made:
+            made[key] = prepare(sampler.sample({names[material]: 1}, (seed, *key)), np.empty(shape, np.uint8))
+        return made[key][:: rng.choice((1, -1)), :: rng.choice((1, -1))]
+
+    return compose(labelled, sorted(names), draw, layout, count, seed)
+
+
+def mix_in(labelled: Labelled, mix: str, seed: int) -> None:
+    """`mix` is "none", what `scenes_from` takes, or a folder that `write_scenes` wrote."""
+    if mix == "real" or (Path(mix) / MANIFEST).exists():
+        for scene in scenes_from(labelled, mix, "masks", SCENES, seed):
+            labelled.add_scene(*scene)
+    elif mix != "none":
+        found = find_photos(Path(mix))
+        refuse(found.problems)
+        for photo in found.of("train", ""):
+            labelled.add_scene(*prepare_photo(photo, replace(labelled.classes, of_a_model=True), labelled.frames.shape))
+
+
+def write_scenes(labelled: Labelled, scenes: Iterator[tuple[np.ndarray, np.ndarray]], output: Path) -> None:
+    for number, (frame, labels) in enumerate(scenes):
+        name = f"{PREFIX}{number:05}.png"
+        write_mask(output / "masks" / name, labels, labelled.classes.colours)
+        write_generated(output / "images" / name, frame)
+    write_whole(output / "classes.txt", "".join(f"{name}\n" for name in labelled.classes.names).encode())

@@ -1,0 +1,88 @@
+"""Labelled scenes, composed from textures that have no labels of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import cv2
+import numpy as np
+
+from runtime.errors import InputError
+from train.augment.fields import blend, clouds
+from train.labelled import Labelled
+from train.readers.shapes import label_key
+from train.simulation.face import seam_geometry
+from train.store import spread
+
+Texture = Callable[[int, np.random.Generator], np.ndarray]
+"""Gives a frame-sized picture of one class."""
+
+_SMALLEST_PATCH, _MOST_PHOTOS = 12, 64
+
+
+def material_patches(labelled: Labelled) -> dict[int, list[np.ndarray]]:
+    """For each class that is a material, the largest square of it in each taught photo, largest first."""
+    names = [label_key(name) for name in labelled.classes.names]
+    backdrops = {index for index, name in enumerate(names) if name in ("background", "shadow")}
+    if names[0] == "class_0" and len(names) > 2 and labelled.shares[0] > 0.5:
+        backdrops.add(0)
+    patches: dict[int, list[np.ndarray]] = {}
+    for index in spread(labelled.taught, _MOST_PHOTOS):
+        frame, labels = labelled.frames[index], labelled.labels[index]
+        for material in set(range(len(names))) - backdrops:
+            depth = cv2.distanceTransform(np.pad(labels == material, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+            _, deepest, _, (x, y) = cv2.minMaxLoc(depth)
+            if 2 * (reach := int(deepest) - 2) >= _SMALLEST_PATCH:  # an outline is a pixel or two out
+                patches.setdefault(material, []).append(frame[y - reach : y + reach, x - reach : x + reach].copy())
+    return {material: sorted(own, key=len, reverse=True) for material, own in sorted(patches.items())}
+
+
+def real_texture(patches: dict[int, list[np.ndarray]], shape: tuple[int, ...]) -> Texture:
+    def draw(material: int, rng: np.random.Generator) -> np.ndarray:
+        patch = patches[material][rng.integers(len(patches[material]))]
+        warp = cv2.getRotationMatrix2D((0, 0), 0, 1) + np.c_[np.zeros((2, 2)), rng.integers(2 * len(patch), size=2)]
+        return cv2.warpAffine(patch, warp, shape[1::-1], None, cv2.INTER_NEAREST, cv2.BORDER_REFLECT).reshape(shape)
+
+    return draw
+
+
+def compose(
+    labelled: Labelled, materials: list[int], texture: Texture, layout: str, count: int, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Frames and their labels."""
+    if len(materials) < (fewest := 2 if layout == "seam" else 1):
+        raise InputError(f"{layout} scenes need {fewest} materials with regions {_SMALLEST_PATCH} pixels wide")
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        yield (_along_seam if layout == "seam" else _inside_masks)(labelled, materials, texture, rng)
+
+
+def _inside_masks(
+    labelled: Labelled, materials: list[int], texture: Texture, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A photo whose regions each get a material by chance, so that shape and place stop telling the class."""
+    index = rng.choice(labelled.taught)
+    frame, before = labelled.frames[index], labelled.labels[index]
+    labels, grey = before.copy(), frame.mean(2, dtype=np.float32)
+    for region in (region for material in materials if (region := before == material).any()):
+        labels[region] = material = rng.choice(materials)
+        inside, window = region.astype(np.float32), (1 + len(frame) // 12,) * 2
+        # The region keeps its light and shade.
+        shade = cv2.blur(grey * inside, window) / (cv2.blur(inside, window) + 1e-6) / (grey[region].mean() + 1)
+        frame = blend(frame, texture(material, rng) * np.sqrt(np.abs(shade))[..., None], _soft(region))
+    return frame, labels
+
+
+def _along_seam(
+    labelled: Labelled, materials: list[int], texture: Texture, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    height, width = labelled.labels.shape
+    coal = next((index for index in materials if label_key(labelled.classes.names[index]) == "coal"), materials[0])
+    rock = rng.choice([index for index in materials if index != coal])
+    in_rock = seam_geometry(rng, width, height)[0]
+    frame = blend(texture(coal, rng), texture(rock, rng), _soft(in_rock))
+    return blend(frame, 0, 0.12 * clouds(rng, width, height, 2)), np.where(in_rock, rock, coal).astype(np.uint8)
+
+
+def _soft(region: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(region.astype(np.float32), (3, 3), 0.6)

@@ -1,0 +1,95 @@
+"""Labelled photos, prepared at a network's size and parted into those that teach and those that check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from runtime.errors import InputError
+from runtime.folder import Manifest
+from runtime.frames import prepare, resize_mask
+from runtime.segmenter import UNKNOWN
+from train.readers.classes import Classes, Tally, decide_classes
+from train.readers.duplicates import group_neighbours, hold_out
+from train.readers.generated import is_generated
+from train.readers.layouts import Photo, find_photos
+from train.readers.parallel import read_ahead, refuse
+from train.readers.survey import input_size, survey_photos
+from train.settings import Labelling
+from train.store import Store
+
+_INPUT_PIXELS = 320 * 192
+
+
+@dataclass(frozen=True)
+class Labelled:
+    classes: Classes
+    frames: Store
+    labels: Store
+    pixels: np.ndarray  # of each class
+    taught: np.ndarray
+    checked: np.ndarray
+    generated: list[int]  # scenes, which only ever teach
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.pixels / self.pixels.sum()
+
+    def add_scene(self, frame: np.ndarray, labels: np.ndarray) -> None:
+        self.generated.append(len(self.frames))
+        self.frames.append(frame)
+        self.labels.append(labels)
+
+
+def load_labelled(
+    data: Path,
+    labelling: Labelling,
+    size: tuple[int, int] | None,
+    directory: Path,
+    say: Callable[[str], None],
+    parent: Manifest | None = None,
+) -> Labelled:
+    """The same photos are held out whoever asks, so that no generator or scene is made from them."""
+    found = find_photos(data)
+    survey = survey_photos(found.of("train", ""), found.problems)
+    refuse(found.problems)
+    generated = np.array([is_generated(photo.path) for photo in survey.photos], bool)
+    real = np.flatnonzero(~generated)
+    if len(real) < 2:
+        raise InputError(f"{data}: has {len(real)} labelled real photos to train on, and 2 are the fewest")
+    if found.notes:
+        say(f"{found.notes[0]} ({len(found.notes)} such; `coal-train check` lists them)")
+    classes = _classes(survey.tally, list(labelling.classes) or found.class_list(), labelling, parent)
+    say("\n".join(["Classes:", *classes.describe(survey.tally)]))
+
+    own = (parent.width, parent.height) if parent else input_size(*survey.sizes.most_common(1)[0][0], _INPUT_PIXELS)
+    shape = (*(size or own)[::-1], parent.channels if parent else 1 if survey.grey else 3)
+    frames, labels, counts = Store(shape, directory), Store(shape[:2], directory), np.zeros(UNKNOWN + 1)
+    photos = tqdm(survey.photos, "preparing", unit="photo", leave=False, disable=None)
+    for _, future in read_ahead(lambda photo: prepare_photo(photo, classes, shape), photos):
+        frame, mask = future.result()
+        frames.append(frame)
+        labels.append(mask)
+        counts += np.bincount(mask.ravel(), minlength=len(counts))
+    held = hold_out(group_neighbours(np.stack(survey.thumbnails)[real], max(1, len(real) // 10)), 0.1)
+    scenes = np.flatnonzero(generated).tolist()
+    return Labelled(classes, frames, labels, counts[: len(classes.names)], real[~held], real[held], scenes)
+
+
+def prepare_photo(photo: Photo, classes: Classes, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    image, drawing = photo.read()
+    mask = resize_mask(classes.indices(drawing, photo.label_path), shape[1], shape[0])
+    return prepare(image, np.empty(shape, np.uint8)), mask
+
+
+def _classes(tally: Tally, given: list[str], labelling: Labelling, parent: Manifest | None) -> Classes:
+    """When fine-tuning, the parent's classes and their order are kept wherever the new labels fit them."""
+    known = parent and Classes.of_model(parent)
+    if known and not given and labelling.ignore is None and set(tally.pixels) <= set(known.labelling):
+        return known
+    own = decide_classes(tally, given, labelling.ignore, labelling.unlabelled)
+    return (known and own.in_order_of(known)) or own
