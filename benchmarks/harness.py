@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import multiprocessing
+import os
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -14,6 +19,7 @@ from sdk.page import Table, text_table
 from train.readers.images import as_bgr, read_image
 
 ROOT = Path(__file__).resolve().parents[1]
+_Result = TypeVar("_Result")
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -45,3 +51,16 @@ def side_by_side(
 
 def show(title: str, table: Table) -> None:
     print("", title, *text_table(table), sep="\n", flush=True)
+
+
+def _time_training_by_processor() -> None:
+    from train import loop
+
+    loop.time = SimpleNamespace(monotonic=time.process_time)
+
+
+def one_thread_each(work: Callable[..., _Result], jobs: Sequence[tuple[object, ...]]) -> list[_Result]:
+    """Run two jobs at a time, each in a process with one thread, whose training is timed in processor seconds."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), _time_training_by_processor) as pool:
+        return list(pool.map(work, *zip(*jobs, strict=True)))
