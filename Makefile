@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test test-install
 
 demo: .venv/demo
 	$(BIN)/python -m sdk.demo
@@ -10,7 +10,10 @@ test: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-install: .venv/dev
+	$(BIN)/pytest -m install
 
 # Each stamp is named after the extra that it installs.
 .venv/demo .venv/dev: pyproject.toml
