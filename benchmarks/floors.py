@@ -26,7 +26,7 @@ def frames_of(source: Path) -> Iterator[Path | np.ndarray]:
         yield from source.rglob("*.[jp][pn]g")
         return
     with av.open(str(source)) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         yield from map(frame_pixels, container.decode(video=0))
 
 

@@ -1,6 +1,6 @@
 """Var-ConSinGAN, by our preset and by its paper's, beside ConSinGAN: one coal surface, one run.
 
-The papers' 2,000 iterations at 250x167 take hours on a CPU, so the defaults here are smaller. SSIM needs
+The papers' 2,000 iterations at 250x167 take hours on a CPU, so the picture here is a third of that size. SSIM needs
 `pip install scikit-image`.
 """
 
@@ -50,9 +50,7 @@ def frechet_distances(source: np.ndarray, samples: np.ndarray) -> np.ndarray:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--size", type=int, nargs=2, default=(125, 84))
-    arguments.add_argument("--iterations", type=int, default=300, help="of the papers' presets, at the last stage")
-    arguments.add_argument("--own-iterations", type=int, default=1200)
+    arguments.add_argument("--size", type=int, nargs=2, default=(84, 56))
     options = arguments.parse_args()
     (width, height), (top, left) = options.size, CORNER
     source = read_image(options.data / PHOTO)[top : top + height, left : left + width]
@@ -60,11 +58,11 @@ def main() -> None:
     folder = options.runs / f"pyramids-{width}x{height}"
     write_image(photo := folder / "coal.png", source)
     contenders = {
-        "ConSinGAN": GeneratorSettings("consingan", epochs=options.iterations, preset="paper"),
-        "Var-ConSinGAN, paper": GeneratorSettings(epochs=options.iterations, preset="paper"),
-        "Var-ConSinGAN, default": GeneratorSettings(epochs=options.own_iterations),
+        "ConSinGAN": GeneratorSettings("consingan", preset="paper"),
+        "Var-ConSinGAN, paper": GeneratorSettings(preset="paper"),
+        "Var-ConSinGAN, default": GeneratorSettings(),
     }
-    jobs = [(photo, folder / f"{one.arch}-{one.preset}-{one.epochs}", one) for one in contenders.values()]
+    jobs = [(photo, folder / f"{one.arch}-{one.preset}", one) for one in contenders.values()]
     edge = np.pad(np.zeros((height - 16, width - 16), bool), 8, constant_values=True)
     table = [("generator", "seconds", "SSIM", "SIFID stem", "SIFID stage 1", "edge diversity", "centre", "ratio")]
     rows = []

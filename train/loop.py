@@ -8,6 +8,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Lesson(ABC):
     steps_per_epoch: float
     figure: str
     mixed_precision = True
+    spare_cores = 0  # for making batches, where that is nearly as much work as learning from them
     # A small held-out set is noisy, so a later checkpoint wins unless it is worse than the best by more than this.
     tolerance = 0.01
 
@@ -85,29 +87,28 @@ def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
     progress, best = start.progress, start.groups.get("best", {})
     steps = math.ceil(settings.epochs * lesson.steps_per_epoch / team.size) if settings.epochs else math.inf
 
-    def share_done() -> float:
-        return min(max(progress.step / steps, progress.seconds / (60 * (settings.minutes or math.inf))), 1.0)
+    def share_done(step: int) -> float:
+        return min(max(step / steps, progress.seconds / (60 * (settings.minutes or math.inf))), 1.0)
 
     def make_batch(step: int) -> tuple[np.ndarray, ...]:
-        return lesson.batch(np.random.default_rng([settings.seed, team.rank, step]), share_done())
+        return lesson.batch(np.random.default_rng([settings.seed, team.rank, step]), share_done(step))
 
     on_gpu = team.device.type == "cuda"
-    numbers = itertools.count(progress.step)
-    # On a CPU the cores are already busy with the network, so reading ahead would gain nothing.
-    batches = (future.result() for _, future in read_ahead(make_batch, numbers)) if on_gpu else map(make_batch, numbers)
+    batches = read_ahead(make_batch, itertools.count(progress.step), 8 if on_gpu else 1)
     scalers = [torch.amp.GradScaler(enabled=on_gpu and lesson.mixed_precision) for _ in lesson.turns]
     started, saved, recent = time.monotonic() - progress.seconds, time.monotonic(), []
-    done = team.follow(share_done())
+    done = team.follow(share_done(progress.step))
     layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-    with tqdm(desc="training", total=1.0, initial=done, bar_format=layout, disable=None if team.leads else True) as bar:
+    bar = tqdm(desc="training", total=1.0, initial=done, bar_format=layout, disable=None if team.leads else True)
+    with bar, closing(batches), _sparing(lesson.spare_cores):
         while done < 1:
             lesson.schedule(done)
             waiting = time.monotonic()
-            batch = [torch.from_numpy(array).to(team.device) for array in next(batches)]
+            batch = [torch.from_numpy(array).to(team.device) for array in next(batches)[1].result()]
             progress.data_seconds += time.monotonic() - waiting
             recent.append(_step(lesson, batch, scalers, team))
             progress.step, progress.seconds = progress.step + 1, time.monotonic() - started
-            before, done = done, team.follow(share_done())
+            before, done = done, team.follow(share_done(progress.step))
             bar.update(done - before)
             if not team.leads:
                 continue
@@ -129,6 +130,16 @@ def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
         network.load_state_dict(best)
     network.eval()
     return progress
+
+
+@contextmanager
+def _sparing(cores: int) -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads - cores))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _starting_point(lesson: Lesson, settings: Settings, run: Run, data: object) -> Checkpoint:

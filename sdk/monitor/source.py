@@ -99,7 +99,7 @@ class LiveSource:
         ) as container:
             stream, lag, started = container.streams.video[0], Lag(), time.monotonic()
             level_at = started
-            stream.thread_type = "SLICE"  # threads by frame would hold frames back
+            stream.codec_context.thread_type = "SLICE"  # threads by frame would hold frames back
             for index, frame in enumerate(container.decode(stream)):
                 pause = started + index / float(stream.average_rate or 25) - time.monotonic() if self._is_file else 0
                 if self._stop.wait(max(pause, 0)):

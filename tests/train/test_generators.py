@@ -133,15 +133,15 @@ def test_the_papers_pyramids(photos, tmp_path, options):
 def test_a_run_cut_in_its_second_pyramid_resumes_to_the_same_weights(photos, tmp_path, monkeypatch):
     command = "coal-train", "generator", photos, "--iterations", 8, "-o"
     run(*command, tmp_path / "whole")
-    steps, batch = iter(range(99)), PyramidLesson.batch
+    steps, schedule = iter(range(99)), PyramidLesson.schedule
 
-    def interrupt(self, rng, done):
+    def interrupt(self, done):
         if next(steps) == 15 + 5:
             raise KeyboardInterrupt
-        return batch(self, rng, done)
+        schedule(self, done)
 
     monkeypatch.setattr("train.loop._SAVE_EVERY_SECONDS", 0)
-    monkeypatch.setattr(PyramidLesson, "batch", interrupt)
+    monkeypatch.setattr(PyramidLesson, "schedule", interrupt)
     run(*command, tmp_path / "cut", code=1)
     assert "at step 5" in run(*command, tmp_path / "cut").stderr
     assert (tmp_path / "cut" / WEIGHTS).read_bytes() == (tmp_path / "whole" / WEIGHTS).read_bytes()

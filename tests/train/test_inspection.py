@@ -59,7 +59,9 @@ def test_frames_drops_a_stopped_belt_and_keeps_earlier_frames(tmp_path):
             writer.write(frame)
     command = "coal-train", "frames", tmp_path / "belt.mp4", "-o", tmp_path / "out"
     assert report(*command).items() >= {"frames": 7, "duplicates": 9}.items()
-    assert "already holds" in run(*command, code=2).stderr
+    (edited := min((tmp_path / "out").iterdir())).write_bytes(b"edited")
+    assert "holds something else" in run(*command, code=2).stderr
+    assert edited.read_bytes() == b"edited"
 
 
 def test_regions_as_people_give_them(tmp_path):

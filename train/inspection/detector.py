@@ -30,6 +30,7 @@ _GAINS = (0.1, 0.05)
 class DetectorLesson(InspectionLesson):
     network: Detector
     graph: DetectorGraph
+    spare_cores = 1
 
     def __init__(self, frames: Frames, device: torch.device, encoder_weights: str) -> None:
         super().__init__(frames, device)

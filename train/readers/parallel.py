@@ -15,10 +15,10 @@ _Result = TypeVar("_Result")
 
 
 def read_ahead(
-    read: Callable[[_Item], _Result], items: Iterable[_Item]
+    read: Callable[[_Item], _Result], items: Iterable[_Item], most_workers: int = 8
 ) -> Generator[tuple[_Item, Future[_Result]], None, None]:
     """Each item in order with the future of its result. `Executor.map` would hold every result at once."""
-    workers = min(os.cpu_count() or 1, 8)
+    workers = min(os.cpu_count() or 1, most_workers)
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[tuple[_Item, Future[_Result]]] = deque()
         for item in items:

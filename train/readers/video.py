@@ -40,7 +40,7 @@ class Video:
             # A playlist named like a video must not make us fetch anything.
             with av.open(str(self.path.absolute()), options={"protocol_whitelist": "file"}) as container:
                 for stream in container.streams.video:
-                    stream.thread_type = "AUTO"
+                    stream.codec_context.thread_type = "AUTO"
                 yield container
         except av.FFmpegError as error:
             raise InputError(f"{self.path}: not a video, or damaged ({error.strerror})") from error
@@ -95,7 +95,8 @@ class VideoWriter:
 
     def write(self, frame: np.ndarray) -> None:
         if not self._sized:
-            self._stream.height, self._stream.width = (side + side % 2 for side in frame.shape[:2])
+            codec = self._stream.codec_context
+            codec.height, codec.width = (side + side % 2 for side in frame.shape[:2])
             self._sized = True
         self._container.mux(self._stream.encode(av.VideoFrame.from_ndarray(frame, "bgr24")))
 
