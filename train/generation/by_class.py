@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from train.generation.pixels import patch_distance, to_signal
 from train.loop import Lesson
-from train.networks.dcgan import ClassGenerator, class_critic
+from train.networks.dcgan import ClassGenerator, class_critic, start_as_dcgan
 from train.settings import GeneratorSettings
 from train.store import Store, spread
 
@@ -47,6 +47,8 @@ class ClassLesson(Lesson):
         shape = settings.arch, len(self._members), channels, side, self._preset.width
         self.generator, self._critic = ClassGenerator(*shape), class_critic(*shape, pooled=self._paper)
         self.network = nn.ModuleDict({"critic": self._critic, "generator": self.generator})
+        if settings.arch != "gan":
+            self.network.apply(start_as_dcgan)
         self.network.to(device).to(memory_format=torch.channels_last)
         self.optimisers = [
             torch.optim.Adam(part.parameters(), self._preset.learning_rate, (0.5, 0.999), fused=True)

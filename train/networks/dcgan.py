@@ -64,6 +64,12 @@ class ClassGenerator(nn.Module):
         return self.body(self.latent(weights))
 
 
+def start_as_dcgan(layer: nn.Module) -> None:
+    """DCGAN's small first weights. From torch's own, the generator is slow to tell the classes apart."""
+    if isinstance(layer, (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)):
+        nn.init.normal_(layer.weight, 0, 0.02)
+
+
 def class_critic(arch: str, classes: int, channels: int, side: int, width: int, pooled: bool) -> nn.Sequential:
     """ACGAN's gives real or fake and then the class. The others' give real or fake for each class.
 
