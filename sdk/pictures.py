@@ -19,7 +19,8 @@ def mask_overlay(frame: np.ndarray, mask: np.ndarray, colours: Sequence[Sequence
     """Each class tinted in its RGB colour; unknown is magenta."""
     table = np.full((256, 1, 3), _UNKNOWN_COLOUR, np.uint8)
     table[: len(colours), 0] = np.array(colours)[:, ::-1]
-    return cv2.addWeighted(as_bgr(frame), 0.7, cv2.applyColorMap(mask, table), 0.6, 0)
+    tint = cv2.applyColorMap(mask, table)
+    return cv2.addWeighted(as_bgr(frame), 0.7, tint, 0.6, 0, dst=tint)
 
 
 def inspection_overlay(frame: np.ndarray, result: Inspection) -> np.ndarray:

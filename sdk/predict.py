@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
@@ -19,7 +18,7 @@ from sdk.pictures import caption, inspection_overlay, mask_overlay
 from sdk.relabel import LabelMeWriter
 from sdk.strict_json import to_json
 from train.readers.images import IMAGE_SUFFIXES, as_bgr, find_files, read_image, write_image
-from train.readers.masks import write_mask
+from train.readers.masks import count_values, write_mask
 from train.readers.parallel import read_ahead
 from train.readers.video import Video, VideoWriter
 
@@ -108,7 +107,7 @@ def _run(model: AnyModel, job: _Job, output: Path, labels: LabelMeWriter | None)
         overlay = mask_overlay(frame, result.mask, model.manifest.colours)
         if result.status != "ok":
             caption(overlay, f"unknown: {result.status}")
-        counts = cv2.calcHist([result.mask], [0], None, [256], [0, 256]).ravel().tolist()
+        counts = count_values(result.mask)
         shares = {name: round(count / result.mask.size, 5) for name, count in zip(model.classes, counts, strict=False)}
         record = {"status": result.status, "latency_ms": result.latency_ms, "mask": f"masks/{job.name}.png"}
         record["shares"] = shares

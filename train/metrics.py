@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from runtime.segmenter import UNKNOWN
+from train.readers.masks import runs_of
 
 
 class Confusion:
@@ -18,12 +19,10 @@ class Confusion:
 
     def add(self, truth: np.ndarray, answer: np.ndarray) -> Confusion:
         classes = len(self.counts)
-        # calcHist counts in float32, which is exact only up to 2**24.
-        truth, answer = truth.ravel(), answer.ravel()
-        for start in range(0, truth.size, 2**24):
-            pair = [side[None, start : start + 2**24] for side in (truth, answer)]
-            table = cv2.calcHist(pair, [0, 1], None, [256, 256], [0, 256, 0, 256]).astype(np.int64)
-            self.counts += table[:classes, [*range(classes), UNKNOWN]]
+        (truths, answers), lengths = runs_of(truth, answer)
+        cells = np.minimum(truths.astype(np.intp), classes) * 256 + answers
+        table = np.bincount(cells, lengths, (classes + 1) * 256).reshape(-1, 256)
+        self.counts += table[:classes, [*range(classes), UNKNOWN]].astype(np.int64)
         return self
 
     @property
@@ -49,6 +48,8 @@ def boundary_error(truth: np.ndarray, answer: np.ndarray) -> float:
     first, second = ((cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, cross) > 0) & scored for mask in (truth, answer))
     if not first.any() or not second.any():
         return math.nan
+    left, top, width, height = cv2.boundingRect((first | second).view(np.uint8))
+    first, second = (edges[top : top + height, left : left + width] for edges in (first, second))
     distances = (
         cv2.distanceTransform((~there).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)[here].mean()
         for here, there in ((first, second), (second, first))

@@ -43,7 +43,7 @@ class Tally:
 
     def add(self, drawing: Drawing, path: Path) -> None:
         self.named |= drawing.named
-        for key, count in drawing.counts().items():
+        for key, count in drawing.counts.items():
             self.pixels[key] += count
             self.first_file.setdefault(key, path)
         for key, number in drawing.numbers.items():
@@ -68,7 +68,7 @@ class Classes:
         return cls(manifest.classes, manifest.colours, labelling | manifest.labelling, of_a_model=True)
 
     def indices(self, drawing: Drawing, path: Path) -> np.ndarray:
-        used = [key for key in drawing.counts() if key != VOID]
+        used = [key for key in drawing.counts if key != VOID]
         strange = [key for key in used if key not in self.labelling]
         own_palette = {colour_key(*colour): index for index, colour in enumerate(self.colours)}
         if (

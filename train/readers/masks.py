@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from pathlib import Path
 
 import cv2
@@ -29,14 +30,27 @@ class Drawing:
     numbers: dict[str, int] = field(default_factory=dict)  # where the file itself numbers its keys
     named: bool = False
 
+    @cached_property
     def counts(self) -> dict[str, int]:
         """Pixels by key, for the keys in use."""
-        histogram = cv2.calcHist([self.pixels], [0], None, [256], [0, 256]).ravel()
         counts: dict[str, int] = {}
-        for key, count in zip(self.keys, histogram, strict=False):
+        for key, count in zip(self.keys, count_values(self.pixels), strict=False):
             if count:
-                counts[key] = counts.get(key, 0) + int(count)
+                counts[key] = counts.get(key, 0) + count
         return counts
+
+
+def runs_of(*masks: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each mask's values, and the lengths, of the runs over which none changes. There are far fewer than pixels."""
+    flats = [mask.ravel() for mask in masks]
+    changes = reduce(np.logical_or, (flat[1:] != flat[:-1] for flat in flats))
+    starts = np.r_[0, 1 + np.flatnonzero(changes)]
+    return [flat[starts] for flat in flats], np.diff(starts, append=flats[0].size)
+
+
+def count_values(mask: np.ndarray) -> list[int]:
+    (values,), lengths = runs_of(mask)
+    return np.bincount(values, lengths, 256).astype(np.int64).tolist()
 
 
 def colour_key(red: int, green: int, blue: int) -> str:
@@ -54,7 +68,7 @@ def read_mask(path: Path) -> Drawing:
             drawing = Drawing(np.asarray(image.convert("L")), [str(value) for value in range(256)])
         else:
             drawing = _from_values(path, image)
-    used = len(drawing.counts())
+    used = len(drawing.counts)
     if used > _MAX_EDGE_VALUES:
         kernel = np.ones((2, 2), np.uint8)
         solid = cv2.morphologyEx(drawing.pixels, cv2.MORPH_GRADIENT, kernel) == 0
@@ -65,7 +79,7 @@ def read_mask(path: Path) -> Drawing:
 
 def _from_palette(image: Image.Image) -> Drawing:
     pixels = np.asarray(image)
-    used = [index for index, count in enumerate(image.histogram()) if count]
+    used = [index for index, count in enumerate(count_values(pixels)) if count]
     palette = (image.getpalette() or []) + [0] * 768
     keys = [colour_key(*palette[3 * index : 3 * index + 3]) for index in range(256)]
     if len({keys[index] for index in used if index < 255}) < len(set(used) - {255}):  # the colours say nothing
@@ -78,13 +92,11 @@ def _from_palette(image: Image.Image) -> Drawing:
 def _from_values(path: Path, image: Image.Image) -> Drawing:
     wide = image.mode.startswith("I")
     values = np.asarray(image) if wide else np.asarray(image.convert("RGBA")).view("<u4")[..., 0]
-    # A mask is long runs of one value, so the start of each run is all that needs sorting.
-    flat = values.ravel()
-    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
-    distinct, runs = np.unique(flat[starts], return_inverse=True)
+    (firsts,), lengths = runs_of(values)
+    distinct, runs = np.unique(firsts, return_inverse=True)
     if len(distinct) > MAX_CLASSES + 1:
         raise InputError(f"{path}: has {len(distinct)} colours, and a mask may have {MAX_CLASSES}; is it a photo?")
-    pixels = np.repeat(runs.astype(np.uint8), np.diff(starts, append=flat.size)).reshape(values.shape)
+    pixels = np.repeat(runs.astype(np.uint8), lengths).reshape(values.shape)
     if wide:
         return Drawing(pixels, [str(value) for value in distinct])
     colours = distinct.view(np.uint8).reshape(-1, 4).tolist()
