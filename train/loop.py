@@ -97,7 +97,7 @@ def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
     batches = read_ahead(make_batch, itertools.count(progress.step), 8 if on_gpu else 1)
     scalers = [torch.amp.GradScaler(enabled=on_gpu and lesson.mixed_precision) for _ in lesson.turns]
     started, saved, recent = time.monotonic() - progress.seconds, time.monotonic(), []
-    done = team.follow(share_done(progress.step))
+    done, affordable = team.follow(share_done(progress.step)), 0.0
     layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
     bar = tqdm(desc="training", total=1.0, initial=done, bar_format=layout, disable=None if team.leads else True)
     with bar, closing(batches), _sparing(lesson.spare_cores):
@@ -113,10 +113,13 @@ def fit(lesson: Lesson, settings: Settings, run: Run, data: object) -> Progress:
             if not team.leads:
                 continue
             # A check after every few steps would cost more than the steps themselves.
-            if done == 1 or (int(done * _CHECKS) > int(before * _CHECKS) and len(recent) >= 10):
+            due = int(done * _CHECKS) > int(before * _CHECKS) and len(recent) >= 10 and progress.seconds >= affordable
+            if done == 1 or due:
                 if _check(lesson, progress, float(torch.stack(recent).mean())):
                     best = snapshot(network)
                 recent.clear()
+                if settings.minutes:  # the checks may have a tenth of the time
+                    affordable = progress.seconds + 10 * (time.monotonic() - started - progress.seconds)
                 bar.set_postfix_str(figure := f"{lesson.figure} {progress.history[-1][2]:.3f}")
                 if bar.disable:  # not a terminal
                     run.say(f"{done:4.0%} {figure}")

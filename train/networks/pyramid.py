@@ -97,6 +97,10 @@ class Pyramid(nn.Module):
             coarsest = _widen(torch.cat([(coarsest - shade) / self.grain, shade], 1))
         return self(coarsest, sizes, noisy=False)
 
+    def _noise_like(self, x: Tensor) -> Tensor:
+        # Uniform noise of unit variance costs a third as much to draw as Gaussian.
+        return torch.randn_like(x) if self.framed else torch.empty_like(x).uniform_(-1.73, 1.73)
+
     def forward(self, start: Tensor, sizes: Sequence[Sequence[int]], noisy: bool) -> Tensor:
         """One stage runs for each of `sizes`."""
         start = start.contiguous(memory_format=torch.channels_last)
@@ -109,10 +113,12 @@ class Pyramid(nn.Module):
             enlarged = _resize(x, size)
             wider = _resize(x, size, _BLOCKS) if self.framed else functional.pad(enlarged, [_BLOCKS] * 4, "replicate")
             if noisy:
-                # Uniform noise of unit variance costs a third as much to draw as Gaussian.
-                noise = torch.randn_like(wider) if self.framed else torch.empty_like(wider).uniform_(-1.73, 1.73)
-                wider = wider.addcmul(noise, self.noise_levels[number])
-            x = enlarged + self.stages[number](wider)
+                wider.addcmul_(self._noise_like(wider), self.noise_levels[number])
+            # Without normalisation, strips give the same picture, and stay in the cache.
+            rows = size[0] if self.framed else max(48, 2**16 // size[1])
+            x = enlarged.clone() if torch.is_grad_enabled() else enlarged
+            for top in range(0, size[0], rows):
+                x[..., top : top + rows, :] += self.stages[number](wider[..., top : top + rows + 2 * _BLOCKS, :])
         if self.framed:
             return self.tail(functional.pad(x, [1] * 4)).tanh()
         shade = start[:, self.channels :, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN].clamp(-0.97, 0.97).atanh()
