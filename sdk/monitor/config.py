@@ -206,7 +206,8 @@ def load_config(path: Path) -> Config:
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}; text needs straight quotes, and a Windows path 'single' ones") from None
+        advice = "use plain spaces, straight quotes around text, and 'single' ones around a Windows path"
+        raise InputError(f"{path}: {error}; {advice}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from None
 

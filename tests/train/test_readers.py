@@ -257,3 +257,10 @@ def test_one_scene_at_two_exposures_is_one_group(face):
 def test_the_public_sets(public_data, tmp_path, name, splits, classes):
     found = report("coal-train", "check", public_data / name, "--sheet", tmp_path / "sheet.png")
     assert (found["splits"], list(found["class_shares"])) == (splits, classes)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_a_large_picture_is_read_whole(tmp_path, mode):
+    image = Image.fromarray(np.tile(PHOTO, (37, 50, 1))).convert(mode)
+    image.save(tmp_path / "large.png", compress_level=0)
+    assert np.array_equal(read_image(tmp_path / "large.png")[..., ::-1], image.convert("RGB"))

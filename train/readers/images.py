@@ -67,7 +67,13 @@ def read_image(path: Path, embedded: bytes | None = None) -> np.ndarray:
             return (np.asarray(image) >> 8).astype(np.uint8)
         if image.mode in ("1", "L", "LA"):
             return np.array(image.convert("L"))
-        return cv2.cvtColor(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), cv2.COLOR_RGB2BGR)
+        # Pillow copies twice on the way to an array, which is cheap only while a strip stays in the cache.
+        pixels, rows = np.empty((image.height, image.width, 3), np.uint8), 1 + 2**19 // image.width
+        for top in range(0, image.height, rows):
+            strip = image if rows >= image.height else image.crop((0, top, image.width, min(top + rows, image.height)))
+            rgb = np.asarray(strip if strip.mode == "RGB" else strip.convert("RGB"))
+            cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, dst=pixels[top : top + rows])
+        return pixels
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

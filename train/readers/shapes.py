@@ -71,7 +71,7 @@ class _Canvas:
         if len(corners) > MAX_CORNERS:
             raise ValueError(f"a shape has more than {MAX_CORNERS} corners")
         if not (np.abs(corners) <= 4 * max(self.pixels.shape)).all():
-            raise ValueError("a shape lies far outside the photo")
+            raise ValueError("a corner is not a number, or lies far outside the photo")
         return corners
 
     def polygon(self, corners: np.ndarray, value: int) -> None:
