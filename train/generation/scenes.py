@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from runtime.errors import InputError
-from train.augment.fields import blend, clouds
+from train.augment.fields import blend, clouds, log_uniform
 from train.labelled import Labelled
 from train.readers.shapes import label_key
 from train.simulation.face import seam_geometry
@@ -60,17 +60,37 @@ def compose(
 def _inside_masks(
     labelled: Labelled, materials: list[int], texture: Texture, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A photo whose regions each get a material by chance, so that shape and place stop telling the class."""
+    """A photo with new bands across its materials, so that shape and place stop telling the class."""
     index = rng.choice(labelled.taught)
     frame, before = labelled.frames[index], labelled.labels[index]
-    labels, grey = before.copy(), frame.mean(2, dtype=np.float32)
-    for region in (region for material in materials if (region := before == material).any()):
-        labels[region] = material = rng.choice(materials)
-        inside, window = region.astype(np.float32), (1 + len(frame) // 12,) * 2
-        # The region keeps its light and shade.
-        shade = cv2.blur(grey * inside, window) / (cv2.blur(inside, window) + 1e-6) / (grey[region].mean() + 1)
-        frame = blend(frame, texture(material, rng) * np.sqrt(np.abs(shade))[..., None], _soft(region))
+    labels, grey, solid = before.copy(), frame.mean(2, dtype=np.float32), np.isin(before, materials)
+    if not solid.any():
+        return frame, labels
+    if rng.random() < 0.5:
+        for region in (region for material in materials if (region := before == material).any()):
+            labels[region] = material = rng.choice(materials)
+            frame = blend(frame, texture(material, rng) * _shade(grey, region, 12), _soft(region))
+    shade, places = _shade(grey, solid, 6), np.flatnonzero(solid)
+    for _ in range(rng.integers(1, 4)):
+        row, column = divmod(rng.choice(places), solid.shape[1])
+        band = solid & _band(rng, row, column, *solid.shape)
+        labels[band] = material = rng.choice([one for one in materials if one != labels[row, column]] or materials)
+        frame = blend(frame, texture(material, rng) * shade, _soft(band))
     return frame, labels
+
+
+def _band(rng: np.random.Generator, row: int, column: int, height: int, width: int) -> np.ndarray:
+    """A ragged strip through this point at any angle, 3 to 20 % of the frame's height thick."""
+    (y, x), angle = np.ogrid[:height, :width], rng.uniform(0, np.pi)
+    across = ((x - column) * np.cos(angle) + (y - row) * np.sin(angle)) / height + 0.02 * clouds(rng, width, height, 6)
+    return np.abs(across) < log_uniform(rng, 0.015, 0.1)
+
+
+def _shade(grey: np.ndarray, region: np.ndarray, parts: int) -> np.ndarray:
+    """The gain that gives a texture the region's own light, averaged over one of `parts` of the frame's height."""
+    inside, window = region.astype(np.float32), (1 + len(grey) // parts,) * 2
+    light = cv2.blur(grey * inside, window) / (cv2.blur(inside, window) + 1e-6)
+    return np.sqrt(np.abs(light) / (grey[region].mean() + 1))[..., None]
 
 
 def _along_seam(
