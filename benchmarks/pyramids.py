@@ -1,6 +1,6 @@
 """Var-ConSinGAN, by our preset and by its paper's, beside ConSinGAN: one coal surface, one run.
 
-The papers' 2,000 iterations at 250x167 take hours on a CPU, so the picture here is a third of that size. SSIM needs
+The papers' 2,000 iterations at 250x167 take hours on a CPU, so the picture here is smaller. SSIM needs
 `pip install scikit-image`.
 """
 
@@ -50,7 +50,7 @@ def frechet_distances(source: np.ndarray, samples: np.ndarray) -> np.ndarray:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--size", type=int, nargs=2, default=(84, 56))
+    arguments.add_argument("--size", type=int, nargs=2, default=(72, 48))
     options = arguments.parse_args()
     (width, height), (top, left) = options.size, CORNER
     source = read_image(options.data / PHOTO)[top : top + height, left : left + width]

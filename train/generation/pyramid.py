@@ -53,7 +53,7 @@ class PyramidLesson(Lesson):
         self.scales = stage_scales(settings.arch, short_side, settings.stages)
         self._levels = [_levels(source, self.scales, device) for source in sources]
         self.generator = Pyramid(channels, preset.width, settings.stages, framed=not preset.crop)
-        self._critic = patch_critic(channels, preset.width, normalised=not preset.crop)
+        self._critic = patch_critic(channels, preset.width)
         self.network = nn.ModuleDict({"generator": self.generator, "critic": self._critic})
         self.network.register_buffer("stage", torch.tensor(0))
         self.network.to(device).to(memory_format=torch.channels_last)

@@ -23,8 +23,9 @@ def _blocks(width: int, normalised: bool) -> nn.Sequential:
     return nn.Sequential(*(_block(width, width, normalised) for _ in range(_BLOCKS)))
 
 
-def patch_critic(channels: int, width: int, normalised: bool) -> nn.Sequential:
-    return nn.Sequential(_block(channels, width, normalised), _blocks(width, normalised), nn.Conv2d(width, 1, 3))
+def patch_critic(channels: int, width: int) -> nn.Sequential:
+    """Not normalised, as in ConSinGAN's own code: one picture's statistics would hide its contrast."""
+    return nn.Sequential(_block(channels, width, False), _blocks(width, False), nn.Conv2d(width, 1, 3))
 
 
 def _resize(x: Tensor, size: Sequence[int], margin: int = 0) -> Tensor:
