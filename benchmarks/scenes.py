@@ -41,7 +41,7 @@ def scores(data: Path, folder: Path, count: int, seed: int, minutes: float) -> l
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--minutes", type=float, default=1, help="for each segmenter, and for each generator")
+    arguments.add_argument("--minutes", type=float, default=1.5, help="for each segmenter, and for each generator")
     options = arguments.parse_args()
     cases = [(count, seed) for count in (10, 40) for seed in range(3)]
     data = options.data / "coal-gangue"

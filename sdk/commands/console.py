@@ -36,7 +36,9 @@ class Command(click.Command):
         except ModuleNotFoundError as error:
             if error.name not in _EXTRAS:
                 raise
-            code, message = 2, f'this needs {error.name}; in the checkout, run pip install ".[{_EXTRAS[error.name]}]"'
+            # Training needs all of the smaller extras, whichever module it missed first.
+            extra = "train" if ctx.find_root().info_name == "coal-train" else _EXTRAS[error.name]
+            code, message = 2, f'this needs {error.name}; in the checkout, run pip install ".[{extra}]"'
         except OSError as error:
             # A write to a full disk does not say which file it was for.
             place = error.filename or ctx.params.get("output") or ctx.params.get("model")
