@@ -28,6 +28,7 @@ from train.trained import SAMPLE_FRAMES, Trained, run_files, run_record
 
 DEFAULT_MINUTES = 10
 _MOST_CHECKED = 64
+_FEWEST_TO_PICK = 8  # fewer held-out photos favour a half-trained network by chance, so the last is kept
 
 
 def segmentation_loss(logits: Tensor, labels: Tensor, dice: bool) -> Tensor:
@@ -54,6 +55,8 @@ class SegmentationLesson(Lesson):
             getattr(torch.optim, recipe.optimiser)(network.parameters(), recipe.learning_rate, **options)
         ]
         self.steps_per_epoch = math.ceil(photos * recipe.growth / recipe.batch)
+        if len(held_out["frames"]) < _FEWEST_TO_PICK:
+            self.tolerance = math.inf
 
     def batch(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, ...]:
         views = [self._views.draw(rng, done) for _ in range(self._recipe.batch)]
@@ -86,7 +89,8 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Traine
     labelled = load_labelled(
         data, settings, size, run.workspace.model.parent, run.say, parent.manifest if parent else None
     )
-    mix_in(labelled, settings.mix, settings.seed)
+    if settings.mix != "auto" or recipe.mine_augmentation:
+        mix_in(labelled, settings.mix, settings.seed)
     classes, frames, taught, checked = labelled.classes, labelled.frames, labelled.taught, labelled.checked
     arch, (height, width, channels) = parent.manifest.arch if parent else settings.arch, frames.shape
     torch.manual_seed(settings.seed)

@@ -19,7 +19,7 @@ class Recipe:
     learning_rate: float = 4e-3
     batch: int = 8
     dice: bool = True
-    mine_augmentation: bool = True  # mosaics and mine conditions, on top of the papers' augmentations
+    mine_augmentation: bool = True  # mosaics, mine conditions and scenes, on top of the papers' augmentations
     size: tuple[int, int] | None = None
     growth: int = 1  # how many times the paper grew its data set, and so its epochs
     epochs: int | None = None
@@ -55,7 +55,7 @@ class Labelling(Settings):
 class SegmenterSettings(Labelling):
     recipe: str = "default"
     start_from: Path | None = None
-    mix: str = "none"  # or "real", a generator, or a folder of composed scenes
+    mix: str = "auto"  # or "none", "real", a generator, or a folder of composed scenes
 
 
 @dataclass(frozen=True)

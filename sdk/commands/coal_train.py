@@ -80,8 +80,8 @@ def main() -> None:
 @click.option(
     "--mix",
     default=SegmenterSettings.mix,
-    metavar="none|real|FOLDER",
-    help="Also learn from scenes composed of real textures or a generator's, or from a folder of scenes.",
+    metavar="auto|none|real|FOLDER",
+    help="Also learn from scenes of real textures (auto: with few photos) or a generator's, or a folder of scenes.",
 )
 @_label_options
 def segmenter(data: Path, output: Path, overwrite: bool, as_json: bool, **settings: Any) -> None:

@@ -73,3 +73,13 @@ def test_scenes_never_replace_photos(faces):
     before = contents(faces)
     assert "other things" in run("coal-train", "compose", faces, "-o", faces / "train", code=2).stderr
     assert contents(faces) == before
+
+
+@pytest.mark.parametrize(
+    ("few", "options", "scenes"),
+    [(999, (), 5), (2, (), 0), (999, ("--recipe", "r2unetpp"), 0), (999, ("--classes", "coal,background,shadow"), 0)],
+)
+def test_scenes_are_the_default_for_few_photos_of_several_materials(faces, tmp_path, monkeypatch, few, options, scenes):
+    monkeypatch.setattr("train.generation.mixing.FEW_PHOTOS", few)
+    monkeypatch.setattr("train.generation.mixing.SCENES", 5)
+    assert report("coal-train", "segmenter", faces, "-o", tmp_path / "model", *QUICK, *options)["scenes"] == scenes

@@ -21,6 +21,7 @@ from train.readers.parallel import refuse
 from train.readers.shapes import label_key
 
 SCENES = 400
+FEW_PHOTOS = 20  # with more, scenes were not found to help
 _TEXTURES = 48  # of each material; a scene takes one at a random shift, so few are needed
 
 
@@ -53,7 +54,10 @@ def scenes_from(
 
 
 def mix_in(labelled: Labelled, mix: str, seed: int) -> None:
-    """`mix` is "none", what `scenes_from` takes, or a folder that `write_scenes` wrote."""
+    """`mix` is "auto", "none", what `scenes_from` takes, or a folder that `write_scenes` wrote."""
+    if mix == "auto":
+        few = len(labelled.taught) + len(labelled.checked) <= FEW_PHOTOS and not labelled.generated
+        mix = "real" if few and len(material_patches(labelled)) > 1 else "none"
     if mix == "real" or (Path(mix) / MANIFEST).exists():
         for scene in scenes_from(labelled, mix, "masks", SCENES, seed):
             labelled.add_scene(*scene)
