@@ -78,11 +78,13 @@ def test_an_interrupted_run_resumes_to_the_same_weights(faces, tmp_path, monkeyp
     assert (tmp_path / "cut" / WEIGHTS).read_bytes() == (tmp_path / "whole" / WEIGHTS).read_bytes()
 
 
-def test_the_best_checkpoint_is_kept(faces, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("fewest", "kept"), [(4, 20), (5, 40)])
+def test_the_best_checkpoint_is_kept_if_enough_photos_say_so(faces, tmp_path, monkeypatch, fewest, kept):
+    monkeypatch.setattr("train.segmenter._FEWEST_TO_PICK", fewest)
     figures = iter([0.5, 0.9, 0.6, 0.4])
     monkeypatch.setattr(SegmentationLesson, "validate", lambda self: next(figures))
     record = report("coal-train", "segmenter", faces, "-o", tmp_path / "model", *QUICK, "--epochs", 8)
-    assert (record["kept_step"], record["steps"]) == (20, 40)
+    assert (record["kept_step"], record["steps"]) == (kept, 40)
 
 
 def test_fine_tuning_starts_from_the_model(faces, segmenter, tmp_path):
