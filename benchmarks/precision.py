@@ -1,4 +1,4 @@
-"""What each precision costs and gains on this CPU, and how fast a runtime-only process starts.
+"""What each precision costs and gains on this CPU.
 
 python benchmarks/precision.py MODEL DATA
 """
@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import argparse
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -24,20 +22,6 @@ from runtime.folder import GATE, PRECISIONS, ModelFolder
 from sdk.evaluation.inspector import evaluate_inspector
 from sdk.evaluation.segmenter import evaluate_segmenter
 from sdk.models import open_model
-
-FIRST_RESULT = """
-import sys, numpy, runtime
-getattr(runtime, sys.argv[1])(sys.argv[2], "cpu", "fp32")(numpy.zeros((1080, 1920, 3), "uint8"))
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0], flush=True)
-"""
-
-
-def first_result(folder: ModelFolder) -> tuple[float, float]:
-    """Seconds from starting Python to the first result, and the peak memory in MB."""
-    started, command = time.perf_counter(), [sys.executable, "-c", FIRST_RESULT, folder.manifest.task.title()]
-    with subprocess.Popen([*command, folder.path], stdout=subprocess.PIPE) as process:
-        kilobytes = int(process.stdout.readline())
-        return time.perf_counter() - started, kilobytes * 1024 / 1e6
 
 
 def measure(folder: ModelFolder, data: Path) -> None:
@@ -60,8 +44,6 @@ def measure(folder: ModelFolder, data: Path) -> None:
     times = side_by_side(calls, folder.samples(GATE)["frames"], each=15)
     heading = "", "mIoU or AUROC", next(iter(model.agreement)), "FP32 layers", "build s", "ms, 1 thread", "ms, 2"
     show(data.name, [heading, *((p, *row, times[p, 1][0], times[p, 2][0]) for p, row in rows.items())])
-    seconds, megabytes = np.median([first_result(folder) for _ in range(5)], axis=0)
-    print(f"first result after {seconds:.2f} s, with a peak of {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
