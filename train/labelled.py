@@ -17,6 +17,7 @@ from train.readers.classes import Classes, Tally, decide_classes
 from train.readers.duplicates import group_neighbours, hold_out
 from train.readers.generated import is_generated
 from train.readers.layouts import Photo, find_photos
+from train.readers.masks import count_values
 from train.readers.parallel import read_ahead, refuse
 from train.readers.survey import input_size, survey_photos
 from train.settings import Labelling
@@ -74,7 +75,7 @@ def load_labelled(
         frame, mask = future.result()
         frames.append(frame)
         labels.append(mask)
-        counts += np.bincount(mask.ravel(), minlength=len(counts))
+        counts += count_values(mask)
     held = hold_out(group_neighbours(np.stack(survey.thumbnails)[real], max(1, len(real) // 10)), 0.1)
     scenes = np.flatnonzero(generated).tolist()
     return Labelled(classes, frames, labels, counts[: len(classes.names)], real[~held], real[held], scenes)

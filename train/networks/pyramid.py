@@ -69,9 +69,10 @@ class Pyramid(nn.Module):
 
     def measure(self, coarsest: Sequence[Tensor]) -> None:
         """Take the strength of the shade, and of the grain on top of it, from the pictures at stage 0."""
-        shade, whole = (torch.cat([one[0].flatten(1) for one in side], 1) for side in (map(_shade, coarsest), coarsest))
+        shades = [_shade(one)[0].flatten(1) for one in coarsest]
+        shade, whole = torch.cat(shades, 1), torch.cat([one[0].flatten(1) for one in coarsest], 1)
         # One photo may be exposed more than another, and that must not come out as blotches within a sample.
-        within = torch.cat([(own := _shade(one)[0].flatten(1)) - own.mean(1, keepdim=True) for one in coarsest], 1)
+        within = torch.cat([one - one.mean(1, keepdim=True) for one in shades], 1)
         variances, axes = torch.linalg.eigh(torch.atleast_2d(within.cov()))
         self.shade_axes[..., 0, 0], self.shade_mean[:, 0, 0] = axes * variances.relu().sqrt(), shade.mean(1)
         self.grain.fill_(float((whole - shade).std()) + 0.01)
