@@ -13,9 +13,10 @@ import pytest
 
 from commands import run
 from sdk import training
-from services import free_port, monitor_process
+from services import camera_file, free_port, monitor_process
 from train.readers.images import read_image
 from train.settings import ClassifierSettings, GeneratorSettings, InspectorSettings, SegmenterSettings
+from train.simulation.face import write_face_video
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("README*.md"), *sorted(ROOT.glob("docs/*.md"))]
@@ -25,7 +26,7 @@ SHORT = {
     GeneratorSettings: {"epochs": 2, "stages": 1},
     ClassifierSettings: {},
 }
-QUICKER = {"--seconds": "0.5", "--budget-ms": "2000", "--count": "4"}
+QUICKER = {"--seconds": "1", "--budget-ms": "2000", "--count": "4"}
 
 
 def blocks(page):
@@ -52,6 +53,8 @@ def desk(tmp_path, monkeypatch, faces, segmenter, belt, inspector):
         shutil.copy(faces / "val" / "images" / "000.jpg", name)
     for name in ("normal.mp4", "normal-2.mp4", "today.mp4"):
         shutil.copy(belt / "normal.mp4", name)
+    write_face_video(Path("face.mp4"), 1, seed=2, width=256, height=144)
+    camera_file("face.mp4", Path("slow.mp4"), "-r", "2").replace("face.mp4")  # a busy test machine would drop frames
     camera = '[[camera]]\nname = "belt"\nmodel = "belt"\nsource = "today.mp4"\ndeadline_ms = 2000\n'
     Path("site.toml").write_text(f"[page]\nport = {(port := free_port())}\n{camera}")
     train_model = training.train_model
@@ -68,7 +71,7 @@ def test_a_page_can_be_followed(page, desk):
     names = {"frame": read_image(Path("coal.jpg"))}
     for language, text in blocks(page):
         if language == "python":
-            exec(text.replace("budget_ms=40", "budget_ms=2000, seconds=0.5"), names)
+            exec(text.replace("budget_ms=40", "budget_ms=2000, seconds=0.5, fps=2"), names)
             for name in [name for name in names if name.startswith("test_")]:
                 names.pop(name)()
             continue
@@ -79,6 +82,8 @@ def test_a_page_can_be_followed(page, desk):
                 continue
             if words[1] in ("segmenter", "inspector") and "-o" in words:
                 shutil.rmtree(words[words.index("-o") + 1], ignore_errors=True)  # this page makes its own
+            words += ["--fps", "2"] * (words[1] == "conformance")  # a busy test machine would drop frames
+            words += ["--seconds", "", "--budget-ms", ""] * ("--source" in words)
             run(*(QUICKER.get(before, word) for before, word in zip(["", *words], words, strict=False)))
 
 

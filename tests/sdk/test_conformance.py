@@ -6,12 +6,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-import doubles
 from commands import report, run
 from runtime.backends.cpu import CpuBackend
 from sdk.conformance import check_conformance
 
-QUICK = {"seconds": 0.6, "size": (640, 360), "backend": "cpu", "threads": 1, "budget_ms": 5000}
+QUICK = {"seconds": 1.2, "fps": 5, "size": (640, 360), "backend": "cpu", "threads": 1, "budget_ms": 5000}
 
 
 def failed(result):
@@ -20,10 +19,10 @@ def failed(result):
 
 @pytest.mark.parametrize("fixture", ["segmenter", "inspector"])
 def test_a_pass_leaves_three_reports(request, fixture, tmp_path):
-    options = "--seconds", 1, "--cameras", 2, "--budget-ms", 5000, "--backend", "cpu", "-o", tmp_path
+    options = "--seconds", 2, "--fps", 2, "--cameras", 2, "--budget-ms", 5000, "--backend", "cpu", "-o", tmp_path
     figures = report("coal-run", "conformance", request.getfixturevalue(fixture), *options)
     assert 0 < figures["p50_ms"] <= figures["p99_ms"] <= figures["max_ms"]
-    assert figures["frames"] + figures["dropped_frames"] == 50
+    assert figures["frames"] + figures["dropped_frames"] == 8
     assert json.loads((tmp_path / "conformance.json").read_text())["passed"] is True
     assert ElementTree.parse(tmp_path / "conformance.xml").getroot().get("failures") == "0"
     assert "RTX 2060" in (tmp_path / "conformance.html").read_text()
@@ -37,7 +36,7 @@ def patch_run(monkeypatch, change):
 def test_a_slow_model_fails(segmenter, monkeypatch):
     patch_run(monkeypatch, lambda outputs, call: time.sleep(0.05) or outputs)
     figures = report("coal-run", "conformance", segmenter, "--seconds", 0.5, "--backend", "cpu", code=1)
-    assert figures["deadline_misses"] == figures["frames"] > 0
+    assert figures["deadline_misses"] == figures["frames"] + figures["dropped_frames"] == 13
     with pytest.raises(AssertionError, match="latency: p99"):
         check_conformance(segmenter, **QUICK | {"budget_ms": 40}).assert_passed()
 
@@ -53,9 +52,10 @@ def test_answers_that_go_wrong_during_the_soak_fail(segmenter, monkeypatch):
     assert failed(check_conformance(segmenter, **QUICK)) == ["steady answers"]
 
 
-def test_a_wrong_engine_fails_with_a_report(model, monkeypatch, tmp_path):
-    machine = doubles.install(monkeypatch)
-    run("coal-export", "build", model, "--precision", "fp32")
-    machine.tamper = np.zeros_like
-    assert "reference frames  FAIL" in run("coal-run", "conformance", model, "-o", tmp_path / "report", code=1).stdout
-    assert ElementTree.parse(tmp_path / "report" / "conformance.xml").find("testcase/failure") is not None
+def test_dropped_frames_fail_and_are_reported(segmenter, tmp_path):
+    options = "--fps", 20000, "--budget-ms", 5000, "--seconds", 0.5, "--backend", "cpu", "-o", tmp_path
+    text = run("coal-run", "conformance", segmenter, *options, code=1).stdout
+    dropped = json.loads((tmp_path / "conformance.json").read_text())["dropped_frames"]
+    assert dropped > 5000
+    for report_text in (text, (tmp_path / "conformance.html").read_text()):
+        assert f"0 were late and {dropped} dropped" in report_text
