@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -17,6 +18,7 @@ FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 SAFE_PEAK = float(np.finfo(np.float16).max) / 8
 # A layer whose weights are all below this has most of them in FP16's coarse subnormal range.
 _FAINT = 1e-3
+_AVERAGES = ("ReduceMean", "AveragePool", "GlobalAveragePool")
 
 
 def risky_layers(model: onnx.ModelProto, frames: np.ndarray) -> list[str]:
@@ -24,9 +26,18 @@ def risky_layers(model: onnx.ModelProto, frames: np.ndarray) -> list[str]:
     static = 255 * np.random.default_rng(0).integers(2, size=frames[0].shape)
     risky = {name for name, value in constants_of(model).items() if value.dtype == np.float32 and _is_risky(value)}
     risky |= {name for name, value in constants_of(model).items() if value.ndim > 1 and 0 < abs(value).max() < _FAINT}
+    averages, large_sums = [node for node in model.graph.node if node.op_type in _AVERAGES], set()
     for tensors in activations(model, (*frames, 0, 255, static)):
         risky |= {name for name, value in tensors.items() if _is_risky(value)}
-    return [node.name for node in model.graph.node if risky & {*node.input, *node.output}]
+        large_sums |= {node.name for node in averages if _is_risky(_sum_behind(node, tensors))}
+    return [node.name for node in model.graph.node if node.name in large_sums or risky & {*node.input, *node.output}]
+
+
+def _sum_behind(average: onnx.NodeProto, tensors: dict[str, np.ndarray]) -> np.ndarray:
+    """What an averaging node adds up before it divides. A GPU may hold that sum in FP16, where no output shows it."""
+    values, means = tensors[average.input[0]], tensors[average.output[0]]
+    window = next((attribute.ints for attribute in average.attribute if attribute.name == "kernel_shape"), None)
+    return means * (math.prod(window) if window else values.size // means.size)
 
 
 def _is_risky(value: np.ndarray) -> bool:

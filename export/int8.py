@@ -15,7 +15,7 @@ from onnxruntime.quantization import CalibrationDataReader, QDQQuantizer, QuantT
 
 from export.equalise import equalise
 from export.gate import decision_error, open_simulation
-from export.rules import IR_VERSION
+from export.rules import IR_VERSION, is_grouped_conv, readers_after_relu
 from runtime.agreement import replay
 from runtime.backends.cpu import CpuBackend
 from runtime.folder import Manifest
@@ -79,7 +79,10 @@ class Quantiser:
             calibrator.collect_data(_Frames(frames))
             self._ranges = calibrator.compute_data()
 
-    def graph(self, layers: Collection[str]) -> onnx.ModelProto:
+    def graph(self, layers: Collection[str], buildable: bool = True) -> onnx.ModelProto:
+        """A graph that only measures one layer's error need not be `buildable`."""
+        if self._for_engine and buildable:
+            layers = self._without_float_depthwise_outputs(layers)
         with _quiet():
             quantiser = QDQQuantizer(
                 copy.deepcopy(self._model),
@@ -99,6 +102,14 @@ class Quantiser:
         model = quantiser.model.model
         model.ir_version = IR_VERSION
         return model
+
+    def _without_float_depthwise_outputs(self, layers: Collection[str]) -> set[str]:
+        """TensorRT 8.6 has depthwise INT8 kernels only for an INT8 output, so any other such layer stays float."""
+        kept = set(layers)
+        for node in filter(is_grouped_conv, reversed(self.layers)):
+            if any(reader.name not in kept for reader in readers_after_relu(self._model, node)):
+                kept.discard(node.name)
+        return kept
 
 
 def _quantisable(model: onnx.ModelProto, operators: list[str]) -> list[onnx.NodeProto]:
@@ -138,7 +149,7 @@ def to_int8(
         return {conv.name, *relus}
 
     def harm(conv: onnx.NodeProto) -> float:
-        got = run(quantiser.graph(with_activation(conv)), frames[probes])
+        got = run(quantiser.graph(with_activation(conv), buildable=False), frames[probes])
         return float(np.mean(np.square(got[field] - expected[field][probes])))
 
     worst_first = sorted((node for node in quantiser.layers if node.op_type == "Conv"), key=harm, reverse=True)
@@ -150,5 +161,8 @@ def to_int8(
         attempts.append((decision_error(manifest, expected, run(graph, frames)), count, graph))
         if attempts[-1][0] <= _AIM[manifest.task]:
             break
-    _, count, graph = min(attempts, key=lambda attempt: attempt[:2])
-    return graph, [conv.name for conv in worst_first[:count]]
+    *_, graph = min(attempts, key=lambda attempt: attempt[:2])
+    dequantised = {node.output[0] for node in graph.graph.node if node.op_type == "DequantizeLinear"}
+    return graph, [
+        node.name for node in graph.graph.node if node.op_type == "Conv" and node.input[1] not in dequantised
+    ]

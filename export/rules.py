@@ -30,6 +30,16 @@ def attribute(node: onnx.NodeProto, name: str, default: int = 0) -> int:
     return next((attribute.i for attribute in node.attribute if attribute.name == name), default)
 
 
+def is_grouped_conv(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Conv" and attribute(node, "group", 1) > 1
+
+
+def readers_after_relu(model: onnx.ModelProto, layer: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """The nodes that read a layer's output, looking past a ReLU, which TensorRT fuses into the layer."""
+    readers = [node for node in model.graph.node if layer.output[0] in node.input]
+    return readers_after_relu(model, readers[0]) if [node.op_type for node in readers] == ["Relu"] else readers
+
+
 def check_rules(model: onnx.ModelProto) -> None:
     if broken := list(violations(model)):
         raise CheckError(f"TensorRT would refuse or miscompile the graph: {'; '.join(broken[:5])}")
@@ -43,6 +53,7 @@ def violations(model: onnx.ModelProto) -> Iterator[str]:
             yield f"opset {opset.version} is above {OPSET}"
     types = tensor_types(model)
     constants = constants_of(model)
+    dequantised = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
     for node in model.graph.node:
         inputs = [types.get(name) for name in node.input]
         rules = {
@@ -53,6 +64,11 @@ def violations(model: onnx.ModelProto) -> Iterator[str]:
             ),
             "resizes with antialiasing": node.op_type == "Resize" and attribute(node, "antialias"),
             "mixes FP16 and FP32 inputs": node.op_type != "Resize" and set(_FLOATS) <= set(inputs),
+            "is a depthwise INT8 convolution with a float output, which TensorRT 8.6 cannot build": (
+                is_grouped_conv(node)
+                and node.input[0] in dequantised
+                and any(reader.op_type != "QuantizeLinear" for reader in readers_after_relu(model, node))
+            ),
         }
         if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
             rules |= _quantisation_rules(model, node, inputs, constants)

@@ -7,7 +7,7 @@ from export.equalise import equalise
 from export.gate import open_simulation
 from export.half import risky_layers, to_half
 from export.int8 import Quantiser
-from export.rules import violations
+from export.rules import is_grouped_conv, readers_after_relu, violations
 from runtime.agreement import replay
 from runtime.folder import CALIBRATION, GRAPH, ModelFolder
 
@@ -98,3 +98,18 @@ def test_the_cpus_int8_cannot_saturate_on_avx2_and_is_not_for_tensorrt(quantise)
     weights = [numpy_helper.to_array(t) for t in model.graph.initializer if t.data_type == TensorProto.INT8]
     assert 2 * 255 * max(int(np.abs(weight).max()) for weight in weights) <= 2**15 - 1
     assert "INT32 bias" in " ".join(violations(model))
+
+
+def test_an_inspectors_frame_mean_is_summed_in_fp32(inspector):
+    model, frames = onnx.load(inspector / GRAPH), ModelFolder(inspector).samples(CALIBRATION)["frames"][:2]
+    frame_mean = next(node.name for node in model.graph.node if node.op_type == "ReduceMean")
+    assert frame_mean in risky_layers(model, frames)
+
+
+def test_a_depthwise_layer_before_a_float_one_stays_float_in_an_engine(segmenter):
+    model = onnx.load(segmenter / GRAPH)
+    quantiser = Quantiser(model, ModelFolder(segmenter).samples(CALIBRATION)["frames"][:2], for_engine=True)
+    (after_depthwise,) = readers_after_relu(model, next(filter(is_grouped_conv, model.graph.node)))
+    layers = {node.name for node in quantiser.layers} - {after_depthwise.name}
+    assert "depthwise INT8" in " ".join(violations(quantiser.graph(layers, buildable=False)))
+    assert not list(violations(quantiser.graph(layers)))
