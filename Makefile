@@ -11,6 +11,7 @@ test: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest tests/box
 
 test-install: .venv/dev
 	$(BIN)/pytest -m install

@@ -2,6 +2,7 @@
 
     python benchmarks/gpu.py MODEL
 
+It builds in a copy of MODEL, which stays as it was signed off.
 Without TensorRT it times the runtime's own GPU code around the tests' stand-in engine, and says so.
 """
 
@@ -9,11 +10,11 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
-import itertools
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -61,7 +62,7 @@ def torch_rows(folder: ModelFolder) -> Rows:
 
 
 def backend_rows(name: str, engine: bytes, target: str) -> Rows:
-    for pinned, replay in itertools.product((False, True), repeat=2):
+    for pinned, replay in ((False, False), (True, False), (True, True)):  # a graph cannot copy pageable memory
         with closing(tensorrt.TensorRtBackend(engine, target, replay, pinned)) as backend:
             yield timed(
                 f"{name}, {'pinned' if pinned else 'pageable'}, {'graph' if replay else 'enqueue'}", backend.run
@@ -90,13 +91,22 @@ def engine_rows(folder: ModelFolder) -> Rows:
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("model", type=Path)
-    folder = ModelFolder(arguments.parse_args().model)
+    model = arguments.parse_args().model
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(ModelFolder(shutil.copytree(ModelFolder(model).path, Path(scratch, "model"))))
+
+
+def torch_has_cuda() -> bool:
+    return bool(importlib.util.find_spec("timm")) and importlib.import_module("torch").cuda.is_available()
+
+
+def measure(folder: ModelFolder) -> None:
     with closing(cuda.open_gpu()) as gpu:
         title = f"{gpu.name} through {gpu.binding}: prepared frame in, outputs on the host"
-    rows = list(torch_rows(folder)) if importlib.util.find_spec("timm") else []
+    rows = list(torch_rows(folder)) if torch_has_cuda() else []
     if tensorrt.installed_targets():
         rows += engine_rows(folder)
-    else:
+    elif torch_has_cuda():
         sys.path.append(str(ROOT / "tests" / "support"))
         sys.modules["tensorrt"] = importlib.import_module("stand_in").tensorrt()
         rows += backend_rows("stand-in engine (no network)", b"", "tensorrt")

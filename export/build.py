@@ -17,10 +17,10 @@ from export.half import risky_layers, to_half
 from export.rules import check_rules
 from export.target import Target
 from runtime.backends import Backend, median_ms
-from runtime.backends.cpu import CpuBackend, cpu_name
+from runtime.backends.cpu import CpuBackend, cpu_name, import_onnxruntime
 from runtime.backends.tensorrt import TensorRtBackend
 from runtime.errors import CheckError, InputError, ModelError
-from runtime.folder import BUILDS, CALIBRATION, ENGINE, GATE, GRAPH, Build, ModelFolder, graph_name, verify
+from runtime.folder import CALIBRATION, ENGINE, GATE, GRAPH, Build, ModelFolder, graph_name, verify
 
 _TIMING_CACHE = "timing.cache"
 _ADVICE = {
@@ -110,6 +110,7 @@ def _make(folder: ModelFolder, build: Build, target: Target, own_frames: np.ndar
         float_layers = risky_layers(model, frames)
         model = to_half(model, float_layers)
     elif build.precision == "int8":
+        import_onnxruntime()
         from export.int8 import to_int8  # the quantiser takes a second to import
 
         model, float_layers = to_int8(model, manifest, frames, for_engine)
@@ -150,6 +151,6 @@ def _timing_cache(folder: ModelFolder, build: Build) -> bytes:
     with suppress(ModelError):
         for other in reversed(folder.builds()):
             if (other.target, other.tensorrt, other.sm) == (build.target, build.tensorrt, build.sm):
-                verify(directory := folder.path / BUILDS / other.key, other.files)
+                verify(directory := folder.build_folder(other.key), other.files)
                 return (directory / _TIMING_CACHE).read_bytes()
     return b""

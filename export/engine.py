@@ -27,8 +27,8 @@ def build_engine(
         raise BackendError(f"TensorRT {trt.__version__} is too old; 8.6 is the least (JetPack 6)")
     weakly_typed = target == "tensorrt" and version < (10, 0)
     flag = flags.EXPLICIT_BATCH if weakly_typed else getattr(flags, "STRONGLY_TYPED", None)
-    builder = trt.Builder(log)
-    network = builder.create_network(0 if flag is None else 1 << int(flag))
+    builder = log.create("Builder")
+    network = log.require(builder.create_network(0 if flag is None else 1 << int(flag)), "create a network")
     parser = trt.OnnxParser(network, log)
     if not parser.parse(graph):
         causes = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))

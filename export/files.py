@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from runtime.folder import BUILDS, MANIFEST, RECORD, Build, Manifest, hash_files, seal
+from runtime.folder import BUILDS, MANIFEST, RECORD, REPLACED, Build, Manifest, hash_files, seal
 
 
 def write_durably(directory: Path, files: dict[str, bytes]) -> None:
@@ -34,13 +34,23 @@ def publish(model: Path, build: Build, files: dict[str, bytes]) -> Build:
     builds.mkdir(exist_ok=True)
     with FileLock(builds / ".lock"):
         staged = builds / f".staged-{uuid.uuid4().hex}"
+        published, replaced = builds / build.key, builds / f"{build.key}{REPLACED}"
         try:
             staged.mkdir()
             write_durably(staged, files | {RECORD: seal(build)})
-            if (builds / build.key).exists():
-                (builds / build.key).rename(f"{staged}-replaced")
-            staged.rename(builds / build.key)
+            # Wherever this is cut short, one whole build is there under a name that the runtime reads.
+            if published.exists():
+                _hide(replaced)
+                published.rename(replaced)
+            staged.rename(published)
+            _hide(replaced)
         finally:
             for leftover in builds.glob(".staged-*"):
                 shutil.rmtree(leftover, ignore_errors=True)
     return build
+
+
+def _hide(directory: Path) -> None:
+    """Deleting takes many steps, so a folder first gets a name that nothing reads."""
+    if directory.exists():
+        directory.rename(directory.with_name(f".staged-{uuid.uuid4().hex}"))

@@ -22,6 +22,8 @@ GATE = "gate.npz"
 BUILDS = "builds"
 RECORD = "build.json"
 ENGINE = "model.engine"
+# A build that is being replaced has this suffix, and stands in until the new one is in its place.
+REPLACED = ".replaced"
 
 RUNNABLE = ("segmenter", "inspector", "classifier")  # a generator has weights, but no graph
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -84,16 +86,21 @@ class ModelFolder:
         self.manifest = read_manifest(self.path, *tasks)
         verify(self.path, self.manifest.files)
 
-    @property
-    def trained(self) -> Build:
-        """The FP32 graph that training wrote, which any CPU can run with no further build."""
-        return Build(self.manifest.files[GRAPH], "fp32", "cpu", threshold=self.manifest.thresholds.get("alarm"))
+    def trained(self, level: int | None = None) -> Build:
+        """An FP32 graph that training wrote, which any CPU can run with no further build."""
+        threshold = self.manifest.thresholds.get("alarm")
+        return Build(self.manifest.files[graph_name(level)], "fp32", "cpu", level=level, threshold=threshold)
 
     def builds(self) -> list[Build]:
         """The published builds of this folder's graphs, oldest first."""
-        builds = [self.record(path) for path in (self.path / BUILDS).glob("[!.]*") if path.is_dir()]
+        keys = {path.name.removesuffix(REPLACED) for path in (self.path / BUILDS).glob("[!.]*") if path.is_dir()}
+        builds = [self.record(self.build_folder(key)) for key in sorted(keys)]
         own = [build for build in builds if build.graph_hash == self.manifest.files.get(graph_name(build.level))]
         return sorted(own, key=lambda build: build.built)
+
+    def build_folder(self, key: str) -> Path:
+        published, replaced = self.path / BUILDS / key, self.path / BUILDS / f"{key}{REPLACED}"
+        return replaced if replaced.exists() and not published.exists() else published
 
     @property
     def levels(self) -> int:
@@ -110,8 +117,8 @@ class ModelFolder:
     def runnable(self, build: Build) -> Path:
         """The verified graph or engine of `build`."""
         if not build.files:
-            return self.path / GRAPH
-        directory = self.path / BUILDS / build.key
+            return self.path / graph_name(build.level)
+        directory = self.build_folder(build.key)
         verify(directory, build.files)
         return directory / (GRAPH if build.target == "cpu" else ENGINE)
 

@@ -23,21 +23,29 @@ def check_frame(frame: object) -> None:
         raise InputError(f"a frame may have {MAX_PIXELS // 10**6} megapixels at most, got shape {frame.shape}")
 
 
+def halving_factor(side: int, wanted: int) -> int:
+    """The largest power of two that `side` can be divided by and stay at least `wanted`."""
+    return 1 << max(0, (side // wanted).bit_length() - 1)
+
+
+def halve(frame: np.ndarray, down: int, across: int) -> np.ndarray:
+    """Shrink by these powers of two. Halving reads every pixel, and is OpenCV's only vectorised area path."""
+    spare_rows, spare_columns = frame.shape[0] % down, frame.shape[1] % across  # under one pixel of the result
+    frame = frame[spare_rows // 2 :, spare_columns // 2 :][: len(frame) - spare_rows, : frame.shape[1] - spare_columns]
+    while across > 1 or down > 1:
+        size = frame.shape[1] // min(across, 2), frame.shape[0] // min(down, 2)
+        both_ways = across > 1 and down > 1
+        frame = cv2.resize(frame, size, interpolation=cv2.INTER_AREA if both_ways else cv2.INTER_LINEAR)
+        across, down = max(across // 2, 1), max(down // 2, 1)
+    return frame
+
+
 def prepare(frame: np.ndarray, out: np.ndarray) -> np.ndarray:
     """Resize `frame` into `out` (contiguous uint8, HxWx3 or HxWx1) without aliasing, and return `out`."""
     check_frame(frame)
     height, width, channels = out.shape
-    # Exact halving reads every pixel, as INTER_AREA does, but is OpenCV's only vectorised area path.
-    down, across = (
-        1 << max(0, (have // want).bit_length() - 1)
-        for have, want in zip(frame.shape[:2], (height, width), strict=True)
-    )
-    spare_rows, spare_columns = frame.shape[0] % down, frame.shape[1] % across  # under one pixel of `out`
-    frame = frame[spare_rows // 2 :, spare_columns // 2 :][: len(frame) - spare_rows, : frame.shape[1] - spare_columns]
-    while across > 1 or down > 1:
-        size = frame.shape[1] // min(across, 2), frame.shape[0] // min(down, 2)
-        frame = cv2.resize(frame, size, interpolation=cv2.INTER_AREA if across > 1 < down else cv2.INTER_LINEAR)
-        across, down = max(across // 2, 1), max(down // 2, 1)
+    down, across = halving_factor(frame.shape[0], height), halving_factor(frame.shape[1], width)
+    frame = halve(frame, down, across)
     colour = frame.shape[2:] == (3,)
     if colour and channels == 1:
         frame = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
 import weakref
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from runtime.agreement import all_finite, compare, replay
-from runtime.backends import Backend, open_backend
+from runtime.backends import open_backend
+from runtime.backends.worker import Worker, seconds_until
 from runtime.errors import BackendError, CheckError, InputError
 from runtime.folder import GATE, ModelFolder
-from runtime.frames import prepare
+from runtime.frames import check_frame, prepare
+from runtime.region import Region
 from runtime.selection import select
 from runtime.visibility import Status, Visibility
 
 _Self = TypeVar("_Self", bound="Model")
+# Even without `deadline_ms`, a GPU that hangs must not block its caller for ever.
+_GPU_TIMEOUT_SECONDS = 5.0
+_STAGES = ("wait", "prepare", "visibility", "network")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,52 +62,70 @@ class Model:
         self._lock = threading.Lock()
         self._pid = os.getpid()
         self._backend = open_backend(self.backend, self.folder.runnable(self.build), threads)
+        self._worker = Worker(self._backend)
         # This also runs at exit, while the CUDA libraries are still loaded.
-        self._finalizer = weakref.finalize(self, _close, self._backend, self._lock, self._pid)
+        self._finalizer = weakref.finalize(self, _close, self._worker, self._lock, self._pid)
         try:
             self._prove_and_warm()
         except BaseException:
             self.close()
             raise
 
+    @cached_property
+    def least_frame_size(self) -> tuple[int, int]:
+        """The width and height below which a frame has fewer pixels than the network can use."""
+        across, down = Region(self.manifest.region).extent
+        return math.ceil(self.manifest.width / across), math.ceil(self.manifest.height / down)
+
     def _prove_and_warm(self) -> None:
         # All of the gate's frames, so that a build that passed the gate cannot fail here by the choice of frames.
         reference = self.folder.samples(GATE, self.build.level)
+        started = time.perf_counter()
         got = replay(self._backend, reference["frames"])
+        self.network_ms = (time.perf_counter() - started) * 1e3 / len(reference["frames"])
         self.agreement, faults = compare(self.manifest, reference, got, self.precision)
         if faults:
             raise CheckError(
                 f"{self.folder.path}: build {self.build.key} is refused, because on the reference frames {faults[0]}; "
                 f"rebuild it with `coal-export build --precision {self.precision} --force`"
             )
-        self._run(np.zeros((720, 1280, 3), np.uint8), time.perf_counter())  # starts OpenCV's threads
+        self._blank_outputs = {name: np.zeros_like(output[:1]) for name, output in got.items()}
+        self._visibility.status(prepare(np.zeros((720, 1280, 3), np.uint8), self._backend.input[0]))  # starts threads
 
     def _run(self, frame: np.ndarray, started: float) -> tuple[dict[str, np.ndarray], Status, float, dict[str, float]]:
-        """The network's outputs, then the fields of `Result`."""
+        """The network's outputs, then the fields of `Result`. It returns by the deadline, finished or not."""
         if self._pid != os.getpid():
             raise BackendError(f"this {type(self).__name__} was opened before a fork; open one in each process")
-        with self._lock:
-            if not self._finalizer.alive:
-                raise BackendError(f"this {type(self).__name__} is closed")
-            locked = time.perf_counter()
-            prepared = prepare(frame, self._backend.input[0])
-            resized = time.perf_counter()
-            status = self._visibility.status(prepared)
-            checked = time.perf_counter()
-            outputs = self._backend.run()
-        if status == "ok" and not all_finite(outputs):
+        check_frame(frame)
+        until, marks = started + self._timeout_seconds(), [started]
+        outputs: dict[str, np.ndarray] | None = None
+        status: Status = "ok"
+        if self._lock.acquire(timeout=seconds_until(until)):
+            try:
+                if not self._finalizer.alive:
+                    raise BackendError(f"this {type(self).__name__} is closed")
+                if self._worker.wait_idle(until):
+                    marks.append(time.perf_counter())
+                    prepared = prepare(frame, self._backend.input[0])
+                    marks.append(time.perf_counter())
+                    status = self._visibility.status(prepared)
+                    marks.append(time.perf_counter())
+                    outputs = self._backend.run() if until == math.inf else self._worker.run(until)
+            finally:
+                self._lock.release()
+        if status == "ok" and outputs is not None and not all_finite(outputs):
             status = "non_finite"
         finished = time.perf_counter()
-        latency_ms = (finished - started) * 1e3
-        if status == "ok" and self.deadline_ms is not None and latency_ms > self.deadline_ms:
+        if status == "ok" and (outputs is None or finished > until):
             status = "late"
-        stages = {
-            "wait": (locked - started) * 1e3,
-            "prepare": (resized - locked) * 1e3,
-            "visibility": (checked - resized) * 1e3,
-            "network": (finished - checked) * 1e3,
-        }
-        return outputs, status, latency_ms, stages
+        marks += [finished] * (len(_STAGES) + 1 - len(marks))  # a stage that was never reached took no time
+        stages = {name: (end - start) * 1e3 for name, (start, end) in zip(_STAGES, pairwise(marks), strict=True)}
+        return outputs or self._blank_outputs, status, (finished - started) * 1e3, stages
+
+    def _timeout_seconds(self) -> float:
+        if self.deadline_ms is not None:
+            return self.deadline_ms / 1e3
+        return math.inf if self.backend == "cpu" else _GPU_TIMEOUT_SECONDS
 
     def close(self) -> None:
         """Free the back end. Safe to call twice, and while another thread is in a call."""
@@ -116,10 +142,10 @@ class Model:
         return f"{name}({str(self.folder.path)!r}, backend={self.backend!r}, precision={self.precision!r})"
 
 
-def _close(backend: Backend, lock: threading.Lock, pid: int) -> None:
+def _close(worker: Worker, lock: threading.Lock, pid: int) -> None:
     # Memory that a hung call still uses cannot be freed, and waiting for it would hang the exit too.
     if pid == os.getpid() and lock.acquire(timeout=10):
         try:
-            backend.close()
+            worker.close()
         finally:
             lock.release()

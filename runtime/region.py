@@ -21,6 +21,11 @@ class Region:
         if cv2.contourArea(self.corners) < 0.01:
             raise InputError("the belt region covers under 1 % of the frame; give its corners in order around it")
 
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The shares of the frame's width and height that the polygon spans."""
+        return self._high[0] - self._low[0], self._high[1] - self._low[1]
+
     def box(self, width: int, height: int) -> tuple[int, int, int, int]:
         """x1, y1, x2, y2 around the polygon, in a frame of this size. The network sees only this."""
         x1, y1 = min(round(self._low[0] * width), width - 1), min(round(self._low[1] * height), height - 1)

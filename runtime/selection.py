@@ -26,7 +26,7 @@ def select(folder: ModelFolder, backend: str, precision: str) -> Build:
     )
     # Levels differ in accuracy, so speed must not choose among them: the newest build does.
     level = builds[-1].level if builds else None
-    builds = [build for build in (*builds, folder.trained) if build.level == level]
+    builds = [build for build in (*builds, folder.trained(level)) if build.level == level]
     if backend in ENGINE_TARGETS or gpu_expected:
         return _select_engine(folder, builds, backend, precision)
     # CPUs compute the FP16 graph in FP32, with casts on top.

@@ -44,9 +44,11 @@ def train_model(
         # These import torch, which takes seconds, so they come after the checks that can fail at once.
         from export.files import write_folder
         from train.loop import Run
-        from train.team import join_team
+        from train.team import describe_device, join_team
 
         with join_team() as team:
+            if leads:
+                say(describe_device(team.device))
             trained = _trainer(settings)(data, settings, Run(workspace, team, say if leads else lambda message: None))
         if trained is None:
             return None

@@ -11,6 +11,8 @@ from typing import TypeVar
 import torch
 from torch import distributed
 
+from runtime.backends.cuda import gpu_present
+
 _Value = TypeVar("_Value")
 
 
@@ -40,6 +42,17 @@ class Team:
         distributed.all_reduce(flat)
         for gradient, total in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
             gradient.copy_(total.view(gradient.shape) / self.size)
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"Training runs on the GPU, {torch.cuda.get_device_name(device)}."
+    if not gpu_present():
+        return "Training runs on the CPU, because there is no NVIDIA GPU."
+    cause = (
+        f"is built for CUDA {torch.version.cuda}, and cannot use this driver" if torch.version.cuda else "has no CUDA"
+    )
+    return f"Training runs on the CPU although there is a GPU: torch {torch.__version__} {cause}."
 
 
 @contextmanager

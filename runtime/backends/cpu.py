@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import platform
 import re
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from runtime.errors import BackendError
 _MAX_DEFAULT_THREADS = 4
 # One thread is steadier and leaves a core free, so more must earn their place.
 _WORTHWHILE_GAIN = 1.05
+_OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
 
 
 def cpu_name() -> str:
@@ -30,9 +34,24 @@ def default_threads() -> int:
     return min(cores, _MAX_DEFAULT_THREADS)
 
 
-def open_session(graph: bytes, threads: int | None = None, optimise: bool = True) -> Any:
-    import onnxruntime as ort  # a box that runs engines never needs it
+@functools.cache
+def import_onnxruntime() -> Any:
+    """Only when it is needed, since a box that runs engines never loads it."""
+    # On Arm, some versions abort the process while any core is offline, as in a Jetson's low-power modes.
+    if platform.machine() == "aarch64" and _OFFLINE_CORES.exists() and (cores := _OFFLINE_CORES.read_text().strip()):
+        trial = subprocess.run([sys.executable, "-c", "import onnxruntime"], capture_output=True, check=False)
+        if trial.returncode < 0:
+            raise BackendError(
+                f"this ONNX Runtime crashes while CPU cores are offline ({cores}); choose a power mode with all cores "
+                "(`sudo nvpmodel -m N`). An engine that is already built runs in any mode"
+            )
+    import onnxruntime
 
+    return onnxruntime
+
+
+def open_session(graph: bytes, threads: int | None = None, optimise: bool = True) -> Any:
+    ort = import_onnxruntime()
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads or default_threads()
     options.log_severity_level = 3

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import importlib
 import os
+import re
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,7 +16,14 @@ import numpy as np
 
 from runtime.errors import BackendError
 
+# Older versions hold the GIL while they wait for the GPU, so a hung GPU would stop every thread of the process.
+_OLDEST_CUDA_BINDINGS = (12, 9, 1)
+
 _initialised_in: int | None = None
+# By binding, retained once and never released: pycuda leaves a context current when it releases it, and a context that
+# is destroyed takes a large part of a second to make again.
+_primary_contexts: dict[str, Any] = {}
+_opening = threading.Lock()
 
 
 class Gpu(ABC):
@@ -23,6 +32,7 @@ class Gpu(ABC):
     binding: str
     name: str
     sm: int
+    cuda_version: int  # the newest that the driver runs: 12020 is CUDA 12.2
     stream: int
 
     def __init__(self) -> None:
@@ -42,11 +52,15 @@ class Gpu(ABC):
         if self._closed:
             return
         self._closed = True
-        try:
-            with self.current():
-                self._buffers.close()
-        finally:
-            self._release()
+        with self.current():
+            self._buffers.close()
+
+    def _primary_context(self, retain: Callable[[], Any]) -> Any:
+        with _opening:
+            if self.binding not in _primary_contexts:
+                _primary_contexts[self.binding] = context = retain()
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))  # or pycuda would detach it as Python exits
+            return _primary_contexts[self.binding]
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:
         """A faster way to repeat `enqueue` where the binding has CUDA graphs, and otherwise `enqueue` itself."""
@@ -75,9 +89,6 @@ class Gpu(ABC):
     @abstractmethod
     def _pop(self) -> None: ...
 
-    @abstractmethod
-    def _release(self) -> None: ...
-
 
 class CudaBindingsGpu(Gpu):
     binding = "cuda-bindings"
@@ -86,13 +97,14 @@ class CudaBindingsGpu(Gpu):
         super().__init__()
         self._driver = driver
         self._call("cuInit", 0)
+        self.cuda_version = self._call("cuDriverGetVersion")
         self._device = self._call("cuDeviceGet", 0)
         self.name = self._call("cuDeviceGetName", 128, self._device).split(b"\0")[0].decode()
         attribute = driver.CUdevice_attribute
         major = self._call("cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, self._device)
         minor = self._call("cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, self._device)
         self.sm = 10 * major + minor
-        self._context = self._call("cuDevicePrimaryCtxRetain", self._device)
+        self._context = self._primary_context(lambda: self._call("cuDevicePrimaryCtxRetain", self._device))
         with self.current():
             self._stream = self._call("cuStreamCreate", driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
         self._buffers.callback(self._call, "cuStreamDestroy", self._stream)
@@ -145,9 +157,6 @@ class CudaBindingsGpu(Gpu):
     def _pop(self) -> None:
         self._call("cuCtxPopCurrent")
 
-    def _release(self) -> None:
-        self._call("cuDevicePrimaryCtxRelease", self._device)
-
 
 class PyCudaGpu(Gpu):
     binding = "pycuda"
@@ -157,11 +166,12 @@ class PyCudaGpu(Gpu):
         super().__init__()
         self._driver = driver
         self._call(driver.init)
+        self.cuda_version = self._call(driver.get_driver_version)
         device = self._call(driver.Device, 0)
         self.name = device.name()
         major, minor = device.compute_capability()
         self.sm = 10 * major + minor
-        self._context = self._call(device.retain_primary_context)
+        self._context = self._primary_context(lambda: self._call(device.retain_primary_context))
         with self.current():
             self._stream = self._call(driver.Stream, self._NON_BLOCKING)
         self._buffers.callback(delattr, self, "_stream")  # pycuda destroys a stream with its last reference
@@ -198,9 +208,6 @@ class PyCudaGpu(Gpu):
     def _pop(self) -> None:
         self._call(self._driver.Context.pop)
 
-    def _release(self) -> None:
-        self._call(self._context.detach)
-
 
 def open_gpu() -> Gpu:
     """Open the GPU through cuda-bindings, or pycuda without it. Raises `BackendError` with the cause."""
@@ -208,10 +215,14 @@ def open_gpu() -> Gpu:
     if _initialised_in not in (None, os.getpid()):
         raise BackendError("CUDA was started before this process was forked; use the 'spawn' start method")
     kinds: dict[str, Callable[[Any], Gpu]] = {"cuda.bindings.driver": CudaBindingsGpu, "pycuda.driver": PyCudaGpu}
+    trouble = "no CUDA binding can be imported"
     for module, kind in kinds.items():
         try:
             driver = importlib.import_module(module)
         except ImportError:
+            continue
+        if kind is CudaBindingsGpu and _cuda_bindings_version() < _OLDEST_CUDA_BINDINGS:
+            trouble = "cuda-bindings is older than 12.9.1, and would freeze the whole process if the GPU hung"
             continue
         try:
             gpu = kind(driver)
@@ -219,7 +230,11 @@ def open_gpu() -> Gpu:
             raise BackendError(f"no usable NVIDIA GPU or driver ({error})") from error
         _initialised_in = os.getpid()
         return gpu
-    raise BackendError("no CUDA binding can be imported; run `pip install cuda-bindings`, or install pycuda")
+    raise BackendError(f"{trouble}; run `pip install cuda-bindings --upgrade`, or install pycuda")
+
+
+def _cuda_bindings_version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", importlib.import_module("cuda.bindings").__version__)[:3]))
 
 
 def gpu_present() -> bool:

@@ -50,6 +50,14 @@ def error_log(trt: Any) -> Any:
                 raise BackendError(f"TensorRT could not {action}: {causes}")
             return value
 
+        def create(self, name: str) -> Any:
+            """A `Runtime` or a `Builder`. These are where a driver that is too old for this TensorRT shows."""
+            try:
+                made = getattr(trt, name)(self)
+            except TypeError:  # how pybind11 reports a null pointer
+                made = None
+            return self.require(made, f"create a {name} (check the driver with `coal-run doctor`)")
+
     return ErrorLog()
 
 
@@ -72,7 +80,7 @@ class TensorRtBackend:
 
     def _load(self, trt: Any, serialised: bytes, pinned: bool) -> None:
         self._log = log = error_log(trt)
-        self._runtime = trt.Runtime(log)
+        self._runtime = log.create("Runtime")
         self._engine = log.require(self._runtime.deserialize_cuda_engine(serialised), "load the engine")
         self._context = log.require(self._engine.create_execution_context(), "create an execution context")
         self._outputs: dict[str, tuple[np.ndarray, int]] = {}

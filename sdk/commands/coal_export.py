@@ -45,7 +45,7 @@ def build(
     """Build MODEL at one precision. Exits 1, and changes nothing, if the build fails the accuracy gate."""
     from export.build import build_model
     from export.target import resolve_target
-    from runtime.folder import BUILDS, RUNNABLE, ModelFolder
+    from runtime.folder import RUNNABLE, ModelFolder
     from train.readers.sampling import calibration_frames
 
     if level and budget_ms:
@@ -53,7 +53,7 @@ def build(
     folder, resolved = ModelFolder(model, *RUNNABLE), resolve_target(target, sm)
     frames = calibration_frames(calibration, folder) if calibration else None
     made, reused = build_model(folder, precision, resolved, level, budget_ms, frames, force)
-    path, engine = model / BUILDS / made.key, made.target != "cpu"
+    path, engine = folder.build_folder(made.key), made.target != "cpu"
     lines = [f"{'Already built' if reused else 'Built'}: {path}", *_describe(made)]
     if not engine and target == "auto":
         lines.append(

@@ -4,16 +4,15 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
-import doubles
 from commands import contents, report, run
 from export.build import build_model
-from export.engine import build_engine
 from export.files import publish
 from export.target import Target
 from runtime import Inspector, Segmenter
@@ -135,25 +134,18 @@ def test_a_full_disk_loses_nothing(model, monkeypatch):
     assert contents(model) == before
 
 
-@pytest.mark.parametrize("version", ["8.6.2", "10.3.0", "11.1.0"])
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-def test_each_tensorrt_version_gets_its_own_flags(segmenter, monkeypatch, version, precision):
-    machine, graph = doubles.install(monkeypatch, version=version), (segmenter / GRAPH).read_bytes()
-    kept = onnx.load_from_string(graph).graph.node[3].name
-    with Target("tensorrt", gpu="simulated").building():
-        build_engine(graph, "tensorrt", precision, float_layers=[kept])
-    network, config = machine.built
-    flags = {"fp32": set(), "fp16": {"TF32"}, "int8": {"TF32"}}[precision]
-    if version.startswith("8"):
-        flags |= {"fp32": set(), "fp16": {"FP16", "OBEY_PRECISION_CONSTRAINTS"}, "int8": {"INT8"}}[precision]
-    assert {flag.name for flag in config.flags} == flags
-    assert [layer.name for layer in network.layers if layer.precision] == [kept] * ("FP16" in flags)
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_a_replacement_that_is_cut_short_leaves_a_build(model, monkeypatch, renames):
+    key, own, done = build(model, "fp16")["key"], Path.rename, []
 
+    def rename(path, target):
+        if len(done) == renames:
+            raise KeyboardInterrupt
+        done.append(own(path, target))
 
-def test_on_a_gpu_the_engine_is_judged_and_the_timing_cache_passed_on(model, monkeypatch):
-    machine = doubles.install(monkeypatch)
-    assert report("coal-export", "build", model, "--precision", "fp32")["gate"]["judged"] == "the engine"
-    run("coal-export", "build", model, "--precision", "fp16")
-    assert machine.built[1].cache.content == b"timed;"
-    machine.tamper = np.zeros_like
-    assert "is refused" in run("coal-export", "build", model, "--force", code=1).stderr
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", rename)
+        build_model(ModelFolder(model), "fp16", Target(), force=True)
+    assert Segmenter(model, "cpu", "fp16").build.key == key
+    build(model, "fp16", "--force")
+    assert [path.name for path in (model / BUILDS).iterdir() if path.is_dir()] == [key]

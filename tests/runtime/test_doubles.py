@@ -1,4 +1,7 @@
-"""The doubles may have only what the real libraries have."""
+"""The double of TensorRT, and so the code that it tests, may use only what TensorRT's real bindings have.
+
+TENSORRT_BINDINGS names a folder with a subfolder for each version's bindings; .ci/run makes it.
+"""
 
 import enum
 import inspect
@@ -7,88 +10,84 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
-import numpy as np
 import pytest
 
 import doubles
-from runtime.backends.cuda import CudaBindingsGpu
+from driver import SUPPORT, undefined_symbols
+from runtime import BackendError
+from runtime.backends import cuda
+from runtime.backends.tensorrt import TensorRtBackend
+from services import program
 
 
-def members(holder):
-    return {name: value for name, value in vars(holder).items() if not name.startswith("_")}
+def describe(module, *libraries, **environment):
+    command = [sys.executable, SUPPORT / "tensorrt_names.py", module, *libraries]
+    return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
 
-def parameters(function):
-    return [name for name in inspect.signature(function).parameters if name != "self"]
+def stub_libraries(extension, folder):
+    """TensorRT's libraries by name only. Each function gives a null pointer, as the real ones do on an old driver."""
+    dynamic = subprocess.check_output([program("readelf"), "--dynamic", extension], text=True)
+    functions = undefined_symbols(extension, r"(?:create|get[A-Z]|initLib|_ZN1\dnv)")
+    (folder / "stub.c").write_text("".join(f"void *{name}(void) {{ return 0; }}\n" for name in functions))
+    for name in re.findall(r"\[(libnv[\w.]+)\]", dynamic):
+        flags = "-shared", "-fPIC", f"-Wl,-soname,{name}"
+        subprocess.run([program("cc"), *flags, folder / "stub.c", "-o", folder / name], check=True)
+        yield folder / name
 
 
-def test_cuda_bindings():
-    real = pytest.importorskip("cuda.bindings.driver")
-    for name, member in members(doubles.cuda_bindings(doubles.Machine())).items():
-        if isinstance(member, enum.EnumMeta):
-            assert all(getattr(getattr(real, name), item.name).value == item.value for item in member)
-        else:
-            assert parameters(member) == parameters(getattr(real, name)), name
+@pytest.fixture(scope="module", params=["8", "10", "11"])
+def real(request, tmp_path_factory):
+    folder = Path(os.environ.get("TENSORRT_BINDINGS") or pytest.skip("TENSORRT_BINDINGS is not set"), request.param)
+    libraries = stub_libraries(folder / "tensorrt_bindings" / "tensorrt.so", tmp_path_factory.mktemp("stubs"))
+    real = describe("tensorrt_bindings", *libraries, PYTHONPATH=str(folder))
+    assert real["version"].startswith(f"{request.param}.")
+    return real
 
 
-@pytest.mark.parametrize("library", ["tensorrt_rtx", "tensorrt_lean"])
-def test_tensorrt(library):
-    real, checked = pytest.importorskip(library), 0
-    lean = "lean" in library  # which has no builder
-    double = doubles.tensorrt_runtime("", None) if lean else doubles.tensorrt(doubles.Machine(), "11.0.0")
-    for name, holder in members(double).items():
-        actual = getattr(real, name)
+def check_double(version, names):
+    checked = 0
+    for name, holder in doubles.members(doubles.tensorrt(doubles.Engines(), version)).items():
+        actual = names[name]
         if isinstance(holder, enum.EnumMeta):
-            assert set(holder.__members__) <= set(actual.__members__)
+            assert set(holder.__members__) <= set(actual), name
         elif inspect.isclass(holder):
-            for method, member in members(holder).items():
-                documentation = getattr(actual, method).__doc__  # the only place where signatures are kept
+            for method, member in doubles.members(holder).items():
+                documentation = actual[method]
                 if inspect.isfunction(member):
+                    wanted = list(inspect.signature(member).parameters)[1:]
                     signatures = re.findall(rf"{method}\((.*)\) ->", documentation)
-                    names = [re.findall(r"(\w+): ", signature)[1:] for signature in signatures]
-                    assert any(own[: len(parameters(member))] == parameters(member) for own in names), method
+                    assert any(re.findall(r"(\w+): ", one)[1:][: len(wanted)] == wanted for one in signatures), method
                     checked += 1
-    assert checked >= 8
+    assert checked >= 20
 
 
-def test_pycuda():
-    """pycuda needs a libcuda to import, so it may live in another Python, which PYCUDA_PYTHON names."""
-    python = os.environ.get("PYCUDA_PYTHON") or (pytest.importorskip("pycuda.driver") and sys.executable)
-    wanted = {}
-    for name, member in members(doubles.pycuda(doubles.Machine())).items():
-        wanted |= (
-            {f"{name}.{method}": None for method in members(member)} if inspect.isclass(member) else {name: member}
-        )
-    script = """
-import json, operator, sys, pycuda.driver
-print(json.dumps({name: operator.attrgetter(name)(pycuda.driver).__doc__ for name in sys.argv[1:]}))
-"""
-    real = json.loads(subprocess.run([python, "-c", script, *wanted], stdout=subprocess.PIPE, check=True).stdout)
-    assert set(real) == set(wanted)
-    for name, function in wanted.items():
-        if function:
-            # Boost.Python writes `name( (type)first, (type)second [, (type)third=None]) -> type`.
-            names = re.findall(r"\(\w+\)(\w+)", real[name].strip().splitlines()[0])
-            assert len(names) == len(parameters(function)), real[name]
-            assert all(
-                own in (other, f"arg{i}")
-                for i, (own, other) in enumerate(zip(names, parameters(function), strict=True), 1)
-            )
+def test_each_versions_names_and_signatures(real):
+    check_double(real["version"], real["names"])
+    assert ("precision" in real["names"]["ILayer"]) == (not real["version"].startswith("11."))
 
 
-def test_the_doubles_catch_misuse_and_delay_copies():
-    machine = doubles.Machine()
-    gpu = CudaBindingsGpu(doubles.cuda_bindings(machine))
-    with pytest.raises(AssertionError, match="no current context"):
-        gpu.allocate(4)
-    with gpu.current():
-        address, host = gpu.allocate(4), gpu.pinned(4)
-        with pytest.raises(AssertionError, match="pageable"):
-            gpu.upload(address, np.zeros(4, np.uint8))
-        gpu.download(host, address)
-        assert host.all()
-        gpu.synchronize()
-        assert not host.any()
-        with pytest.raises(AssertionError, match="during a capture"):
-            gpu.capture(gpu.synchronize)
+def test_each_versions_network_flags_have_the_doubles_bits(real):
+    flags = doubles.tensorrt(doubles.Engines(), real["version"]).NetworkDefinitionCreationFlag
+    assert flags.__members__.items() <= real["names"]["NetworkDefinitionCreationFlag"].items()
+
+
+def test_a_null_runtime_or_builder_is_our_error(real):
+    assert [refusal.split(" (")[0] for refusal in real["refusals"]] == [
+        "TensorRT could not create a Runtime",
+        "TensorRT could not create a Builder",
+    ]
+
+
+def test_tensorrt_rtx():
+    pytest.importorskip("tensorrt_rtx")
+    check_double("11.0.0", describe("tensorrt_rtx")["names"])
+
+
+@pytest.mark.skipif(cuda.gpu_present(), reason="needs a machine without a GPU")
+def test_the_real_libraries_without_a_driver_raise_and_do_not_crash():
+    pytest.importorskip("tensorrt_rtx")
+    with pytest.raises(BackendError, match="no usable NVIDIA GPU"):
+        TensorRtBackend(b"", "tensorrt-rtx")

@@ -17,7 +17,8 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not cuda.gpu_present(), reason
 @pytest.fixture(params=["cuda.bindings.driver", "pycuda.driver"])
 def stand_in(request, monkeypatch):
     pytest.importorskip(request.param)
-    pytest.importorskip("torch")
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("this torch cannot use the GPU")
     import stand_in
 
     if request.param == "pycuda.driver":

@@ -1,6 +1,8 @@
 """Real servers and clients on loopback, for the monitor's tests and benchmark."""
 
+import base64
 import contextlib
+import hashlib
 import json
 import shutil
 import socket
@@ -52,9 +54,10 @@ def monitor_process(config, port, **options):
 
 def mediamtx(folder, port, password="secret"):
     """An RTSP server that anyone on loopback may publish to, and that the user `viewer` may read."""
+    hashed = base64.b64encode(hashlib.sha256(password.encode()).digest()).decode()  # so that it may hold anything
     users = [
         {"user": "any", "permissions": [{"action": "publish"}]},
-        {"user": "viewer", "pass": password, "permissions": [{"action": "read"}]},
+        {"user": "viewer", "pass": f"sha256:{hashed}", "permissions": [{"action": "read"}]},
     ]
     settings = {"rtspAddress": f"127.0.0.1:{port}", "rtspTransports": ["tcp"], "authInternalUsers": users}
     settings |= dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False) | {
