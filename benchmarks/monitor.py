@@ -27,7 +27,7 @@ from runtime import Segmenter
 from sdk.monitor.config import Config
 from sdk.monitor.horizon import Seam
 from sdk.monitor.service import Monitor
-from sdk.monitor.source import Picture
+from sdk.monitor.sources.picture import Picture
 from sdk.monitor.watch import State
 from train.readers.video import Video
 from train.simulation.face import simulate_face
@@ -114,7 +114,7 @@ def memory(demo: Path, scratch: Path, count: int) -> None:
     with Monitor(config) as monitor:
         sizes = []
         for index, frame in zip(range(count + 1), itertools.cycle(frames), strict=False):
-            monitor.cameras[0].process(Picture(frame, time.monotonic(), time.monotonic()))
+            monitor.cameras[0].process(Picture(frame, *[time.monotonic()] * 3))
             if index % (count // 10) == 0:
                 sizes.append(
                     psutil.Process().memory_info().rss / 1e6 - sum(f.planes[0].buffer_size for f in frames) / 1e6

@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from runtime import InputError
+from runtime.backends.worker import HungError
 from sdk.monitor.belt import BeltAlarm
 from sdk.monitor.config import CameraConfig
 from sdk.monitor.events import EventLog
 from sdk.monitor.judge import Judge
 from sdk.monitor.picture_checks import Freeze, Landmarks, landmark_area
 from sdk.monitor.recorder import Recorder
-from sdk.monitor.source import LiveSource, Picture
+from sdk.monitor.sources.live import LiveSource
+from sdk.monitor.sources.picture import Picture
 from sdk.monitor.steering import Steering
 from sdk.monitor.watch import Observation, Status, Watch
 
@@ -34,6 +36,7 @@ class Camera:
         self.latencies_ms: deque[float] = deque(maxlen=1500)  # from a decoded frame to its state
         self._log, self._lock, self._stop = log, threading.Lock(), threading.Event()
         self._steering, self._freeze = Steering(judge.face), Freeze()
+        self._source = LiveSource(f"camera {self.name}", config.address, config.loop, config.decoder)
         region = judge.region
         stored = log.fact(f"landmarks/{self.name}")
         self._landmarks = Landmarks(landmark_area(region, config.landmark), np.array(stored) if stored else None)
@@ -81,11 +84,14 @@ class Camera:
         self._landmarks = Landmarks(landmark_area(self.judge.region, self.config.landmark))
 
     def _run(self) -> None:
-        source = LiveSource(self.name, self.config.source.get_secret_value(), self.config.loop)
+        self._source.start()
         while not self._stop.is_set():
-            if picture := source.take(0.1):
+            picture = self._source.take(0.1)
+            with self._lock:
+                self._watch.decoder, self._watch.source_problem = self._source.decoder, self._source.problem
+            if picture:
                 self.process(picture)
-        source.close()
+        self._source.close()
 
     def process(self, picture: Picture) -> None:
         # A model that is swapped out meanwhile closes itself when this last reference goes.
@@ -93,7 +99,7 @@ class Camera:
         with self._lock:
             self._watch.busy_since, machine = time.monotonic(), self._watch.machine
         try:
-            frame = picture.pixels()
+            frame = picture.reduced(*judge.model.least_frame_size)
             finding = judge.look(frame, seen_at)
             observation = finding.observation
             problem = observation.problem or self._check_picture(judge, frame, picture.decoded_at, machine.stopped)
@@ -107,10 +113,10 @@ class Camera:
             if repr(error) != self._error:
                 _log.exception("%s: a frame could not be judged", self.name)
             self._error = repr(error)
-            self._publish(Observation(seen_at, "error"))
+            self._publish(Observation(seen_at, "hung" if isinstance(error, HungError) else "error"))
             return
         if (event := self._publish(observation, finding.boxes)) is not None:
-            self.recorder.keep(event, frame)
+            self.recorder.keep(event, picture.pixels)
         self.recorder.offer(frame, finding.overlay)
         self.latencies_ms.append(latency_ms)
 

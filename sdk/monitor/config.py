@@ -24,6 +24,7 @@ from pydantic import (
 )
 
 from runtime.errors import InputError
+from sdk.monitor.sources.address import Address, kind_of
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -113,6 +114,11 @@ class CameraConfig(Table):
     name: str = Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f]*$")
     model: Place
     source: SecretStr
+    username: str | None = None
+    password: SecretStr | None = None
+    size: tuple[Annotated[int, Field(gt=0)], Annotated[int, Field(gt=0)]] | None = None
+    format: Literal["mjpeg", "h264", "yuyv422"] | None = None
+    decoder: Literal["auto", "software", "nvdec", "nvv4l2decoder"] = "auto"
     fps: Positive = 25
     loop: bool = False
     delay_ms: float = Field(default=0, ge=0)
@@ -128,12 +134,20 @@ class CameraConfig(Table):
     @model_validator(mode="before")
     @classmethod
     def _files_beside_config(cls, values: Any, info: ValidationInfo) -> Any:
-        if isinstance(values, dict) and isinstance(source := values.get("source"), str) and "://" not in source:
+        if isinstance(values, dict) and isinstance(source := values.get("source"), str) and kind_of(source) == "file":
             return values | {"source": str(_beside_config(Path(source), info))}
         return values
 
+    @property
+    def address(self) -> Address:
+        password = self.password.get_secret_value() if self.password else None
+        # A USB camera is asked for a frame rate only if the user has named one.
+        fps = self.fps if "fps" in self.model_fields_set else None
+        return Address(self.source.get_secret_value(), self.username, password, self.size, fps, self.format)
+
     @model_validator(mode="after")
     def _consistent(self) -> CameraConfig:
+        _ = self.address  # which checks itself
         if self.delay_ms + 1000 / self.fps >= self.max_age_ms:
             raise ValueError("max_age_ms must be above delay_ms plus one frame's time, or every result would be stale")
         if self.belt and self.belt.speed_m_s and self.belt.view_length_m:

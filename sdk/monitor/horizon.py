@@ -63,18 +63,19 @@ class Seam:
             solid = cv2.morphologyEx(solid, step, np.ones((rows, 3), np.uint8), borderType=cv2.BORDER_REPLICATE)
         rock &= solid == 0
         # The seam is the stretch of each column in which coal most outweighs rock.
-        total = _running_total(solid.astype(np.int16) - rock)
+        rocks, coals, reach = _running_total(rock.view(np.uint8)), _running_total(solid), round(_BEYOND * self._band)
+        total = coals - rocks
         bottom = (total - np.minimum.accumulate(total)).argmax(0)
         above = np.where(np.arange(_ROWS + 1)[:, None] <= bottom, total, _ROWS)
         top = _ROWS - above[::-1].argmin(0)
-        rocks, coals, reach = _running_total(rock), _running_total(solid), round(_BEYOND * self._band)
         roof = _boundary(top, _share(rocks, top - reach, reach), _share(coals, top, self._band))
         floor = _boundary(bottom, _share(rocks, bottom, reach), _share(coals, bottom - self._band, self._band))
         return Horizon(roof[0], floor[0], roof[1], floor[1], np.count_nonzero(signs < 0) / seen if seen else math.nan)
 
 
 def _running_total(values: np.ndarray) -> np.ndarray:
-    return np.vstack([np.zeros(COLUMNS, np.int16), values.cumsum(0, np.int16)])
+    """Down each column, from a first row of zeros. OpenCV's integral image is faster than `cumsum`."""
+    return np.diff(cv2.integral(values))
 
 
 def _share(totals: np.ndarray, start: np.ndarray, length: int) -> np.ndarray:

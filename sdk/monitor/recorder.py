@@ -11,7 +11,9 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -26,6 +28,8 @@ _log = logging.getLogger(__name__)
 CLIP_FPS, _WIDTH = 8, 640
 _MOST_WAITING = 16
 _FREE_BYTES = 64 * 2**20  # kept for the event log
+
+Overlay = Callable[[np.ndarray], np.ndarray]
 
 
 def media_path(folder: Path, event: int, suffix: str) -> Path:
@@ -95,20 +99,32 @@ class Archive:
             self._log.forget_states(1000, self._sent_up_to())
 
 
+class _Still(NamedTuple):
+    """A small picture as JPEG. Its overlay is drawn only if someone looks, which is rare."""
+
+    jpeg: np.ndarray
+    overlay: Overlay
+
+    def draw(self) -> np.ndarray:
+        if (pixels := cv2.imdecode(self.jpeg, cv2.IMREAD_COLOR)) is None:
+            raise InputError("a recorded frame cannot be decoded")
+        return self.overlay(pixels)
+
+
 @dataclass
 class _Clip:
     event: int
     until: float
-    frames: list[np.ndarray] = field(default_factory=list)
+    frames: list[_Still] = field(default_factory=list)
 
 
 class Recorder:
-    """One camera's recent pictures, small and with their overlay, as JPEG."""
+    """One camera's recent pictures."""
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
-        self._recent: deque[np.ndarray] = deque(maxlen=round(archive.config.clip_s * CLIP_FPS) + 1)
-        self._offered: deque[tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]] = deque(maxlen=1)
+        self._recent: deque[_Still] = deque(maxlen=round(archive.config.clip_s * CLIP_FPS) + 1)
+        self._offered: deque[tuple[np.ndarray, Overlay]] = deque(maxlen=1)
         self._new_events: deque[int] = deque(maxlen=_MOST_WAITING)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
@@ -116,14 +132,14 @@ class Recorder:
 
     @property
     def live(self) -> bytes | None:
-        return self._recent[-1].tobytes() if self._recent else None
+        return _jpeg(self._recent[-1].draw()).tobytes() if self._recent else None
 
-    def offer(self, frame: np.ndarray, overlay: Callable[[np.ndarray], np.ndarray]) -> None:
+    def offer(self, frame: np.ndarray, overlay: Overlay) -> None:
         """`overlay` is called later, if at all, with a small copy of the frame."""
         self._offered.append((frame, overlay))
 
-    def keep(self, event: int, frame: np.ndarray) -> None:
-        self._archive.save(event, ".jpg", lambda path: write_image(path, frame))
+    def keep(self, event: int, snapshot: Callable[[], np.ndarray]) -> None:
+        self._archive.save(event, ".jpg", lambda path: write_image(path, snapshot()))
         self._new_events.append(event)
 
     def close(self) -> None:
@@ -138,20 +154,23 @@ class Recorder:
                 clips.append(_Clip(self._new_events.popleft(), now + self._archive.config.clip_s, list(self._recent)))
             if self._offered:
                 frame, overlay = self._offered.pop()
-                small = cv2.resize(frame, (_WIDTH, max(2, _WIDTH * frame.shape[0] // frame.shape[1])))
-                self._recent.append(cv2.imencode(".jpg", overlay(small), [cv2.IMWRITE_JPEG_QUALITY, 80])[1])
+                if frame.shape[1] > _WIDTH:
+                    frame = cv2.resize(frame, (_WIDTH, max(2, _WIDTH * frame.shape[0] // frame.shape[1])))
+                self._recent.append(_Still(_jpeg(frame), overlay))
                 for clip in clips:
                     clip.frames.append(self._recent[-1])
             while clips and (stopping or clips[0].until <= now):
                 clip = clips.popleft()
-                self._archive.save(clip.event, ".mp4", lambda path, frames=clip.frames: _write_clip(path, frames))  # type: ignore[misc]
+                self._archive.save(clip.event, ".mp4", partial(_write_clip, frames=clip.frames))
             if stopping:
                 return
 
 
-def _write_clip(path: Path, frames: list[np.ndarray]) -> None:
+def _jpeg(pixels: np.ndarray) -> np.ndarray:
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+
+
+def _write_clip(path: Path, frames: list[_Still]) -> None:
     with closing(VideoWriter(path, CLIP_FPS)) as writer:
         for frame in frames:
-            if (pixels := cv2.imdecode(frame, cv2.IMREAD_COLOR)) is None:
-                raise InputError("a clip's frame cannot be decoded")
-            writer.write(pixels)
+            writer.write(frame.draw())

@@ -11,6 +11,8 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import cv2
+
 from runtime import CoalEdgeError, InputError, Inspector
 from runtime.backends.cpu import default_threads
 from runtime.folder import BUILDS, MANIFEST, RECORD
@@ -29,12 +31,17 @@ _TICK_SECONDS = 0.25
 # A state must last this long to be logged, so that a flickering picture cannot flood the log.
 _STEADY_SECONDS = 0.5
 _MODEL_POLL_SECONDS = 1.0
+_NETWORK_SHARE = 0.3  # of the time between two frames
 
 
 def notify_systemd(message: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
             link.sendto(message.encode(), socket.MSG_DONTWAIT, address.replace("@", "\0", address[0] == "@"))
+
+
+def _is_slow(judge: Judge, fps: float) -> bool:
+    return judge.model.network_ms / 1e3 > _NETWORK_SHARE / fps
 
 
 class Monitor:
@@ -44,7 +51,7 @@ class Monitor:
         self.config = config
         self.cameras: list[Camera] = []
         self._stop = threading.Event()
-        self._threads = max(1, default_threads() // len(config.camera)) if len(config.camera) > 1 else None
+        self._threads = default_threads() // len(config.camera)
 
     def __enter__(self) -> Monitor:
         config = self.config
@@ -52,6 +59,9 @@ class Monitor:
             # A camera's thread takes the interpreter dozens of times a frame, and may wait 5 ms each time.
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(2e-4)
+            # On pictures this small, OpenCV's own threads spend more time spinning than they save.
+            stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(1)
             stamps = [self._model_stamp(camera) for camera in config.camera]
             judges = [self._load(camera) for camera in config.camera]
             self.log = log = stack.enter_context(closing(EventLog(config.log.folder)))
@@ -78,10 +88,10 @@ class Monitor:
         self._stack.__exit__(*exception)  # type: ignore[arg-type]
 
     def _load(self, camera: CameraConfig) -> Judge:
-        source = camera.source.get_secret_value()
-        if "://" not in source and not source.startswith("/dev/") and not Path(source).is_file():
-            raise InputError(f"camera {camera.name}: source is neither a file nor an address like rtsp://host/path")
-        judge = Judge(camera, self.config.log.folder, self._threads)
+        judge = Judge(camera, self.config.log.folder, threads=1)
+        # More threads answer sooner but use more processor time, so they are only for a network that needs them.
+        if not camera.threads and self._threads > 1 and judge.model.backend == "cpu" and _is_slow(judge, camera.fps):
+            judge = Judge(camera, self.config.log.folder, self._threads)
         model = judge.model
         if isinstance(model, Inspector) and judge.threshold == model.threshold:
             frames = model.manifest.training["false_alarm_rate"] * camera.fps * SHIFT_SECONDS
@@ -149,8 +159,10 @@ class Monitor:
             judge = self._load(camera.config)
             if judge.model.task != camera.judge.model.task:
                 raise InputError(f"{camera.config.model}: is now a {judge.model.task}")
-        except (CoalEdgeError, OSError) as error:
-            _log.error("%s: the new model is refused, and the old one runs on: %s", camera.name, error)
+        except Exception as error:  # whatever it is, the next model must get its turn
+            expected = isinstance(error, CoalEdgeError | OSError)
+            message = "%s: the new model is refused, and the old one runs on: %s"
+            _log.error(message, camera.name, error, exc_info=not expected)
             self.log.record(camera.name, "model_refused", reason=str(error))
             return False
         camera.judge = judge

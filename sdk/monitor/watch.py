@@ -27,6 +27,7 @@ class State(IntEnum):
 REASONS = (
     *("", "starting", "no_picture", "late", "dark", "blinded", "covered", "non_finite"),
     *("frozen", "moved", "too_few_frames", "roof_hidden", "hung", "error"),
+    *("wrong_password", "slow_decoder", "damaged_stream"),
 )
 
 
@@ -62,6 +63,7 @@ class Status:
     stop_in_s: float | None
     position_checked: bool
     machine_known: bool
+    decoder: str
 
     @property
     def stop_advised(self) -> bool:
@@ -81,6 +83,7 @@ class Watch:
         self.name, self.alarm = name, alarm
         self.busy_since: float | None = None
         self.position_checked = False
+        self.decoder = self.source_problem = ""
         self._clock, self._max_age_s, self._machine_s = clock, max_age_s, machine_s
         self._started = clock()
         self._last: Observation | None = None
@@ -122,6 +125,8 @@ class Watch:
         last = self._last
         if self.busy_since is not None and now - self.busy_since > _HUNG_SECONDS:
             return "hung"
+        if self.source_problem:
+            return self.source_problem
         if last is None:
             return "starting" if now - self._started < _STARTING_SECONDS else "no_picture"
         if now - last.seen_at > self._max_age_s:
@@ -155,4 +160,5 @@ class Watch:
             alarm.seconds_to_stop_point(now, machine.belt_speed_m_s) if alarm else None,
             self.position_checked,
             machine != Machine(),
+            self.decoder,
         )

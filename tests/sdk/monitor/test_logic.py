@@ -13,7 +13,7 @@ from sdk.monitor import registers
 from sdk.monitor.belt import BeltAlarm
 from sdk.monitor.config import BeltConfig
 from sdk.monitor.picture_checks import Freeze, Landmarks, landmark_area
-from sdk.monitor.source import Lag
+from sdk.monitor.sources.stream import Lag
 from sdk.monitor.watch import Observation, State, Watch
 from train.simulation.belt import REGION, belt_frames
 

@@ -131,7 +131,7 @@ def test_rtsp_loss_freeze_and_a_new_resolution(site, belt, tmp_path):
 
 
 def test_an_open_that_hangs_is_tried_again(site, monkeypatch):
-    monkeypatch.setattr("sdk.monitor.source._OPEN_SECONDS", 0.3)
+    monkeypatch.setattr("sdk.monitor.sources.live._OPEN_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as mute:
         mute.settimeout(20)
         config = load_config(site.write(f"rtsp://127.0.0.1:{mute.getsockname()[1]}/belt"))

@@ -1,0 +1,1 @@
+"""Live pictures: from a camera's packets to decoded frames."""
