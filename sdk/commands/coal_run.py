@@ -94,7 +94,11 @@ def evaluate(model: Path, data: Path, split: str | None, output: Path | None, as
 @click.option("--fps", type=Positive(), default=25, help="The camera's pace.")
 @click.option("--seconds", type=Positive(), default=10, help="The length of the soak.")
 @click.option("--cameras", type=click.IntRange(1, 64), default=1, help="How many cameras run at once.")
-@click.option("--source", type=PATH, help="Pictures or video to run on, in place of the model's reference frames.")
+@click.option(
+    "--source",
+    metavar="VIDEO|ADDRESS|PICTURES",
+    help="A video or a camera, timed from packet to result at its own pace; or pictures to run on.",
+)
 @click.option("-o", "--output", "--report", type=PATH, help="A folder for the report as JSON, JUnit XML and HTML.")
 @_runtime_options
 def conformance(model: Path, output: Path | None, as_json: bool, **settings: Any) -> None:
