@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib.util
+import math
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +14,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
-_OPEN_GPU = "from runtime.backends.cuda import open_gpu; g = open_gpu(); print(g.name, f'(SM {g.sm})'); g.close()"
+POWER_MODES = Path("/etc/nvpmodel.conf")
+_OPEN_GPU = """
+from runtime.backends.cuda import open_gpu
+gpu = open_gpu()
+print(f"{gpu.name} (SM {gpu.sm}); its driver runs CUDA {gpu.cuda_version // 1000}.{gpu.cuda_version % 1000 // 10}")
+gpu.close()
+"""
+_MATCH_DRIVER = (
+    "TensorRT and cuda-bindings for CUDA 13 need driver 580 or later, and for CUDA 12 driver 525; upgrade the driver, "
+    'or install tensorrt-cu12 and "cuda-bindings<13"'
+)
+# A Jetson's first build, even of a tiny engine, loads libraries for most of a minute.
+_TIMEOUT_SECONDS = 120
 
 
 class Finding(NamedTuple):
@@ -25,7 +39,9 @@ class Finding(NamedTuple):
 def _ask(*command: str) -> tuple[bool, str]:
     """In another process, since a broken driver or library can crash or hang the one that loads it."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30, check=False)
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS, check=False
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, str(error)
     if done.returncode == 0:
@@ -35,7 +51,7 @@ def _ask(*command: str) -> tuple[bool, str]:
 
 def _python(code: str) -> tuple[bool, str]:
     # The working directory is dropped from the path, because it may hold the very file that shadows ours.
-    return _ask(sys.executable, "-c", f"import sys; sys.path[0] = {str(Path(__file__).parents[1])!r}; {code}")
+    return _ask(sys.executable, "-c", f"import sys; sys.path[0] = {str(Path(__file__).parents[1])!r}\n{code}")
 
 
 def _library(name: str, module: str, install: str, required: bool = False) -> Finding:
@@ -53,7 +69,7 @@ def examine() -> list[Finding]:
     findings = [Finding("Python", "ok", f"{platform.python_version()} on {platform.machine()}")]
     needed = {"numpy": "numpy", "cv2": "opencv-python-headless", "onnxruntime": "onnxruntime"}
     findings += [_library(name, module, f"pip install {name}", required=True) for module, name in needed.items()]
-    return [*findings, *_gpu(), *_jetson(), _shadows()]
+    return [*findings, *_gpu(), _decoder(), *_jetson(), _shadows()]
 
 
 def _gpu() -> list[Finding]:
@@ -79,30 +95,67 @@ def _gpu() -> list[Finding]:
     findings = [Finding("driver", "fault", "libcuda finds no GPU", reinstall)]
     if listed or seen:
         findings = [Finding("driver", "ok", version if listed else "loaded")]
+    engines = []
     if any(finding.state == "ok" for finding in bindings):
-        opened, answer = _python(_OPEN_GPU)
-        findings.append(Finding("GPU", "ok", answer) if opened else Finding("GPU", "fault", answer, reinstall))
-    return [*findings, *bindings, *builders]
+        findings.append(gpu := _trial("GPU", _OPEN_GPU, reinstall))
+        for target in (builder.name.lower() for builder in builders if builder.state == gpu.state == "ok"):
+            code = f"from sdk.gpu_trial import try_engine; print(try_engine({target!r}))"
+            engines.append(_trial("engine", code, _MATCH_DRIVER))
+    return [*findings, *bindings, *builders, *engines]
+
+
+def _trial(name: str, code: str, fix: str) -> Finding:
+    works, answer = _python(code)
+    return Finding(name, "ok", answer) if works else Finding(name, "fault", answer, fix)
+
+
+def _decoder() -> Finding:
+    code = "from sdk.monitor.sources.decoders import choose_decoder; print(choose_decoder())"
+    finding = _trial("video decoder", code, "pip install --force-reinstall av")
+    if finding.detail == "software" and JETSON_RELEASE.exists():
+        packages = "nvidia-l4t-gstreamer gstreamer1.0-plugins-bad python3-gi gir1.2-gstreamer-1.0"
+        fix = f"run `sudo apt install {packages}`, and install with deploy/install-jetson.sh"
+        return Finding(finding.name, "fault", "software, because GStreamer's nvv4l2decoder is out of reach", fix)
+    return finding
 
 
 def _jetson() -> list[Finding]:
     if not JETSON_RELEASE.exists():
         return []
     answered, answer = _ask("nvpmodel", "-q")
-    mode = answer.partition("Power Mode:")[2].strip().splitlines()[:1] if answered else []
-    if mode and mode[0].startswith("MAXN"):
-        return [Finding("Jetson power mode", "ok", mode[0])]
-    fix = "pick the MAXN mode of /etc/nvpmodel.conf with `sudo nvpmodel -m N`, then run `sudo jetson_clocks`"
-    return [Finding("Jetson power mode", "fault", f"{mode[0]}, which holds the clocks down" if mode else answer, fix)]
+    mode = re.search(r"Power Mode: *(\S+)", answer) if answered else None
+    if not mode:
+        return [Finding("Jetson power mode", "fault", answer, "see that `nvpmodel -q` works")]
+    modes = re.findall(r"^< *POWER_MODEL +ID=(\d+) +NAME=(\w+)", _read(POWER_MODES), re.MULTILINE)
+    number, fastest = max(modes, key=lambda one: _watts(one[1]), default=("N", "MAXN"))
+    if _watts(mode[1]) >= _watts(fastest):
+        return [Finding("Jetson power mode", "ok", mode[1])]
+    fix = f"pick {fastest} with `sudo nvpmodel -m {number}`, then run `sudo jetson_clocks`"
+    return [Finding("Jetson power mode", "fault", f"{mode[1]}, which holds the clocks down", fix)]
+
+
+def _read(path: Path) -> str:
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
+def _watts(mode: str) -> float:
+    """MAXN has no limit. Not every module has it: an Orin Nano may end at 15W."""
+    limit = re.search(r"(\d+)W", mode)
+    return math.inf if "MAXN" in mode else int(limit[1]) if limit else 0
 
 
 def _shadows() -> Finding:
     """A script's own folder comes first on its path, so a file here would hide our package from it."""
-    home, hiding = Path(__file__).resolve().parents[1], []
+    hiding = []
     for name in ("runtime", "train", "export", "sdk"):
         spec = PathFinder.find_spec(name, [str(Path.cwd()), *sys.path])
-        if spec and spec.origin and Path(spec.origin).resolve().parent != home / name:
+        if spec and spec.origin and not _is_ours(Path(spec.origin)):
             hiding.append(spec.origin)
     if hiding:
         return Finding("package names", "fault", f"{', '.join(hiding)} hides coal-edge's package", "rename that file")
     return Finding("package names", "ok", "nothing hides runtime, train, export or sdk")
+
+
+def _is_ours(origin: Path) -> bool:
+    """True for the installed package, and for a checkout that it was installed from."""
+    return origin.name == "__init__.py" and (origin.parents[1] / "sdk" / "gpu_trial.py").exists()

@@ -10,15 +10,15 @@ from pathlib import Path
 import pytest
 from pyModbusTCP.client import ModbusClient
 
-from services import free_port, running, wait_for
+from services import free_port, program, running, wait_for
 from train.simulation.face import write_face_video
 
 pytestmark = pytest.mark.install
 ROOT = Path(__file__).parents[1]
 
 
-def call(*command, cwd=None):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+def call(*command, cwd=None, **variables):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -26,6 +26,13 @@ def call(*command, cwd=None):
 def environment(folder, python=sys.executable):
     call(python, "-m", "venv", folder)
     return folder / "bin"
+
+
+def oldest_python():
+    python = os.environ.get("OLDEST_PYTHON") or shutil.which("python3.10")
+    if not python or subprocess.run([python, "--version"], capture_output=True).returncode:  # an inactive pyenv shim
+        pytest.skip("there is no Python 3.10")
+    return python
 
 
 def install(programs, *arguments):
@@ -83,8 +90,7 @@ def test_the_plain_install_runs_a_copied_model_without_torch(repository, trained
 
 
 def test_the_box_installs_offline_builds_an_engine_and_monitors(repository, trained, tmp_path):
-    python = os.environ.get("OLDEST_PYTHON") or shutil.which("python3.10") or pytest.skip("there is no Python 3.10")
-    programs, wheels = environment(tmp_path / "env", python), tmp_path / "wheels"
+    programs, wheels = environment(tmp_path / "env", oldest_python()), tmp_path / "wheels"
     call(programs / "pip", "wheel", f"{repository}[tensorrt-rtx,monitor]", "numpy<2", "-w", wheels)
     installed = install(programs, "--no-index", "--find-links", wheels, "coal-edge[tensorrt-rtx,monitor]")
     assert "numpy==1." in installed
@@ -101,3 +107,58 @@ def test_the_box_installs_offline_builds_an_engine_and_monitors(repository, trai
     with running(programs / "coal-run", "monitor", "site.toml", port=port, cwd=tmp_path):
         plc = ModbusClient("127.0.0.1", port)
         wait_for(lambda: plc.read_holding_registers(2)[0] > 5)  # the heartbeat
+
+
+def test_jetpack_6s_python_is_rehearsed(repository, trained, faces, tmp_path):
+    """Python 3.10 with pip 22.0.2, setuptools 59.6, NumPy 1.21, and an OpenCV that pip does not know of."""
+    home = Path(call(oldest_python(), "-c", "import sys; print(sys.base_prefix)").strip())
+    system = shutil.copytree(home, tmp_path / "system", symlinks=True)
+    python, checkout = system / "bin" / "python3.10", shutil.copytree(repository, tmp_path / "checkout")
+    jetpack = "setuptools==59.6.0", "wheel==0.37.1", "numpy==1.21.5", "opencv-python-headless==4.8.0.76"
+    call(python, "-m", "pip", "install", "--no-compile", *jetpack)
+    shutil.rmtree(next(system.glob("lib/python3.10/site-packages/opencv_python_headless-*.dist-info")))
+    call(python, "-m", "venv", "--system-site-packages", checkout / ".venv")
+    programs = checkout / ".venv" / "bin"
+    call(programs / "pip", "install", "pip==22.0.2")
+    call(programs / "pip", "uninstall", "--yes", "setuptools")
+    plain = subprocess.run([programs / "pip", "install", "--no-deps", checkout], capture_output=True, text=True)
+    assert (plain.returncode, "install-jetson.sh" in plain.stdout + plain.stderr) == (1, True)
+
+    assert "video decoder" in call("sh", checkout / "deploy" / "install-jetson.sh", PYTHON=str(python))
+    script = "import cv2, numpy, cuda.bindings as c; print(cv2.__file__, numpy.__version__, c.__version__, sep='|')"
+    opencv, numpy, bindings = call(programs / "python", "-c", script).split("|")
+    assert (Path(opencv).is_relative_to(system), numpy[:2], bindings[:5]) == (True, "1.", "12.9.")
+    shutil.copytree(trained[0] / "model", tmp_path / "model")
+    call(programs / "coal-export", "build", "--precision", "fp16", "--force", cwd=tmp_path)
+    figures = json.loads(call(programs / "coal-run", "evaluate", "model", faces, "--json", cwd=tmp_path))
+    assert figures["miou"] == pytest.approx(trained[1]["miou"], abs=1e-3)
+
+
+def test_the_runtime_on_a_jetsons_processor(repository, trained, faces, tmp_path):
+    """The aarch64 wheels under QEMU, which shows a process the files of `root` in place of the machine's own."""
+    arm = Path(os.environ.get("ARM_PYTHON_ROOT") or pytest.skip("ARM_PYTHON_ROOT is not set; see .ci/run"))
+    platforms = [f"--platform=manylinux{name}_aarch64" for name in ("2014", "_2_27", "_2_28")]
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", repository, "-w", tmp_path)
+    wheel, options = next(tmp_path.glob("*.whl")), ("--python-version=3.10", "--only-binary=:all:", "--no-compile")
+    call(sys.executable, "-m", "pip", "install", "--target", tmp_path / "site", *platforms, *options, wheel, "numpy<2")
+    root, python = tmp_path / "root", tmp_path / "python"
+    (cpus := root / "sys/devices/system/cpu").mkdir(parents=True)
+    (root / "proc").mkdir()
+    for name in ("lib", "lib64", "usr"):
+        (root / name).symlink_to(arm / "aarch64-conda-linux-gnu" / "sysroot" / name)
+    qemu = f"{program('qemu-aarch64-static')} -cpu cortex-a76 -L {root} -E LD_LIBRARY_PATH={arm}/lib"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH={tmp_path / "site"} exec {qemu} {arm / "bin/python3.10"} "$@"\n')
+    python.chmod(0o755)
+
+    def evaluate(online, offline):
+        for name, cores in {"possible": "0-7", "present": "0-7", "kernel_max": "255", "offline": offline}.items():
+            (cpus / name).write_text(f"{cores}\n")
+        orin = "Features\t: fp asimd asimddp\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd42\n"
+        (root / "proc/cpuinfo").write_text("".join(f"processor\t: {core}\n{orin}\n" for core in range(online)))
+        script = f"import sys; sys.executable = {str(python)!r}; from sdk.commands.coal_run import main; main()"
+        command = python, "-c", script, "evaluate", trained[0] / "model", faces, "--threads", "1", "--json"
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert json.loads(evaluate(8, "").stdout)["miou"] == pytest.approx(trained[1]["miou"], abs=2e-3)
+    low_power = evaluate(4, "4-7")
+    assert (low_power.returncode, "cores are offline (4-7)" in low_power.stderr) == (2, True)

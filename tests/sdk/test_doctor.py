@@ -37,6 +37,25 @@ def test_a_jetson_where_everything_is_wrong(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(doctor, "JETSON_RELEASE", tmp_path / "release")
     found = faults(report("coal-run", "doctor", code=1)["findings"])
-    assert set(found) >= {"driver", "TensorRT", "Jetson power mode", "package names"}
+    assert set(found) >= {"driver", "TensorRT", "video decoder", "Jetson power mode", "package names"}
     assert "15W" in found["Jetson power mode"]
     assert "train.py" in found["package names"]
+
+
+@pytest.mark.parametrize(
+    ("modes", "mode", "state"),
+    [
+        ("15W 7W", "15W", "ok"),
+        ("15W 7W", "7W", "fault"),
+        ("15W 25W MAXN_SUPER", "25W", "fault"),
+        ("MAXN 50W", "MAXN", "ok"),
+    ],
+)
+def test_the_fastest_power_mode_that_the_module_has_is_enough(tmp_path, monkeypatch, modes, mode, state):
+    program(tmp_path, "nvpmodel", f"echo 'NV Power Mode: {mode}'; echo 0")
+    lines = [f"< POWER_MODEL ID={number} NAME={name} >" for number, name in enumerate(modes.split())]
+    (tmp_path / "nvpmodel.conf").write_text("\n".join(["# < POWER_MODEL ID=9 NAME=MAXN >", *lines]))
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    for name in ("JETSON_RELEASE", "POWER_MODES"):
+        monkeypatch.setattr(doctor, name, tmp_path / "nvpmodel.conf")
+    assert [finding.state for finding in doctor._jetson()] == [state]
