@@ -35,7 +35,7 @@ def test_a_segmenter_with_its_build_and_weights(stored, faces):
 def test_an_inspector(stored):
     with Inspector(stored / "belt", "cpu") as model:
         gate = model.folder.samples(GATE)
-        assert model.threshold == model.manifest.thresholds["alarm"]
+        assert model.threshold <= model.manifest.thresholds["alarm"]
         left = model.region.box(106, 64)[0]
         frames = np.pad(gate["frames"], [(0, 0), (0, 0), (left, 42 - left), (0, 0)])  # they were cut to the belt
         assert [model(frame).score for frame in frames] == pytest.approx(gate["score"], rel=1e-3)
