@@ -15,8 +15,10 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from runtime import Inspector
 from sdk.page import Table, text_table
 from train.readers.images import as_bgr, read_image
+from train.settings import InspectorSettings
 
 ROOT = Path(__file__).resolve().parents[1]
 _Result = TypeVar("_Result")
@@ -47,6 +49,17 @@ def side_by_side(
                 if index >= 0:
                     times[name].append((time.perf_counter() - started) * 1e3)
     return {name: tuple(np.percentile(own, [50, 99]).tolist()) for name, own in times.items()}
+
+
+def trained(data: Path, model: Path, **settings: object) -> Inspector:
+    """The inspector at `model`, trained first if it is not there."""
+    from sdk.training import train_model
+
+    if not model.exists():
+        started = time.monotonic()
+        train_model(data, model, InspectorSettings(**settings))
+        print(f"{model.name}: {time.monotonic() - started:.0f} s from data to model folder")
+    return Inspector(model, "cpu", "fp32")
 
 
 def show(title: str, table: Table) -> None:

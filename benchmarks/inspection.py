@@ -22,54 +22,27 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import OneClassSVM
 
 from export.fold import fold_batch_norm
-from harness import camera_frames, parser, show, side_by_side
+from harness import camera_frames, parser, show, side_by_side, trained
+from other_objects import KINDS, paste_object
 from patchcore import PatchCore
 from runtime import Inspector
 from runtime.folder import WEIGHTS
 from runtime.frames import prepare
+from runtime.sensitivity.threshold import PHOTO_RATE, quiet_threshold
 from sdk.evaluation.inspector import evaluate_inspector, rank_and_decide
-from sdk.training import train_model
 from train.metrics import Ranking, wilson_interval
 from train.networks.ganomaly import SIDE, Generator
 from train.readers.duplicates import hold_out
 from train.readers.images import find_files, read_image, write_image
 from train.readers.layouts import find_photos
 from train.readers.mvtec import scoring_cases
-from train.readers.video import Video
-from train.settings import InspectorSettings
 from train.simulation import belt
-from train.simulation.objects import KINDS, paste_object
-from train.threshold import PHOTO_RATE, alarm_threshold
 
-PARTS = ("tile", "paper", "belt", "memory", "ore", "patchcore", "ganomaly")
-
-
-def trained(data: Path, model: Path, **settings: object) -> Inspector:
-    if not model.exists():
-        started = time.monotonic()
-        train_model(data, model, InspectorSettings(**settings))
-        print(f"{model.name}: {time.monotonic() - started:.0f} s from data to model folder")
-    return Inspector(model, "cpu", "fp32")
+PARTS = ("tile", "paper", "memory", "ore", "patchcore", "ganomaly")
 
 
 def score(name: str, model: Inspector, data: Path) -> None:
     print("", name, *evaluate_inspector(model, data)[1], sep="\n", flush=True)
-
-
-def simulated_belt(runs: Path) -> None:
-    data = runs / "simulated-belt"
-    if not data.exists():
-        belt.write_belt_video(data / "normal.mp4", 120, seed=101)
-        belt.write_belt_video(data / "unseen.mp4", 160, seed=102)
-        belt.write_belt_test(data, normal=100, each_kind=20, seed=103)
-    region = " ".join(f"{x},{y}" for x, y in belt.REGION)
-    model = trained(data / "normal.mp4", runs / "belt-fast", region=region, false_alarm_rate=PHOTO_RATE)
-    score("simulated belt, threshold for 1 % of frames", model, data)
-    alarms = np.array([model(frame).alarm for _, frame in Video(data / "unseen.mp4").frames()])
-    # Neighbouring frames show the same lumps, so the interval comes from resampling whole seconds.
-    seconds = alarms.reshape(-1, belt.FPS).mean(1)
-    resampled = np.random.default_rng(0).choice(seconds, (2000, len(seconds))).mean(1)
-    print(f"unseen video: {alarms.mean():.4f} of {len(alarms)} frames alarm,", np.percentile(resampled, [2.5, 97.5]))
 
 
 def memory_by_length(runs: Path) -> None:
@@ -79,11 +52,13 @@ from train.inspection.frames import load_frames
 load_frames(pathlib.Path(sys.argv[1]), None, None, lambda *_: (256, 256), pathlib.Path(sys.argv[1]))
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
+    if not (video := runs / "two-minutes.mp4").exists():
+        belt.write_belt_video(video, 120, seed=101)
     rows = [("minutes of video", "peak MB", "seconds")]
     for copies in (1, 30):
         with tempfile.TemporaryDirectory(dir=runs) as folder:
             for number in range(copies):
-                Path(folder, f"{number}.mp4").symlink_to((runs / "simulated-belt" / "normal.mp4").resolve())
+                Path(folder, f"{number}.mp4").symlink_to(video.resolve())
             started = time.monotonic()
             kilobytes = int(subprocess.check_output([sys.executable, "-c", script, folder]))
             rows.append((2 * copies, round(kilobytes * 1024 / 1e6), time.monotonic() - started))
@@ -122,7 +97,7 @@ def against_patchcore(data: Path, runs: Path) -> None:
 
 
 def paper_comparison(data: Path, runs: Path) -> None:
-    """All at a threshold for 1 % of held-out normal frames; mAP is the mean over the kinds of fault."""
+    """Ours at their default thresholds, the others at one for 1 % false alarms; mAP is over the kinds of fault."""
     cases, rows = scoring_cases(data), []
     frames, kinds = [read_image(case.path) for case in cases], np.array([case.kind for case in cases])
     faults = kinds != "good"
@@ -152,7 +127,7 @@ def paper_comparison(data: Path, runs: Path) -> None:
     held = hold_out(np.arange(len(normal)), 0.2, runs=10)
     for name, sign, peer in (("one-class SVM", -1, OneClassSVM(nu=0.1)), ("KDE", -1, KernelDensity(bandwidth="scott"))):
         fitted = make_pipeline(PCA(100, whiten=True, random_state=0), peer).fit(normal[~held])
-        threshold = alarm_threshold(sign * fitted.score_samples(normal[held]), PHOTO_RATE)
+        threshold = quiet_threshold(sign * fitted.score_samples(normal[held]), PHOTO_RATE)
         add(name, sign * fitted.score_samples(pixels(frames)), threshold)
     show("magnetic-tile", [("model", "AUC", "F1", "recall", "mAP", "false alarms", "their 95 % interval"), *rows])
     with torch.inference_mode():
@@ -172,8 +147,6 @@ def main() -> None:
         figures = [evaluate_inspector(trained(data, runs / f"{data.name}-fast"), data)[0] for data in sets]
         rows = [(s.name, f["auroc"], f["recall"], f["false_alarm_rate"]) for s, f in zip(sets, figures, strict=True)]
         show("paper", [("set", "AUROC", "recall", "false alarms"), *rows])
-    if "belt" in options.parts:
-        simulated_belt(runs)
     if "memory" in options.parts:
         memory_by_length(runs)
     if "ore" in options.parts:

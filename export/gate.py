@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from export.half import with_real_rounding
-from runtime.agreement import Outputs, all_finite, compare, replay
+from runtime.agreement import Outputs, alarm_margin, all_finite, compare, replay
 from runtime.backends import Backend
 from runtime.backends.cpu import CpuBackend
 from runtime.folder import Manifest
@@ -61,8 +61,8 @@ def judge(
         # Label 1 is a fault that the user labelled and 2 one that training made up; only the first is truth.
         name, title = "auroc", "AUROC"
         before, after = (Ranking(side["score"][labels < 2], labels[labels < 2]).auroc for side in sides)
-        trained, typical = manifest.thresholds["alarm"], manifest.thresholds["typical"]
-        decided = np.abs(gate["score"] - trained) > _BORDERLINE * (trained - typical)
+        trained = manifest.thresholds["alarm"]
+        decided = np.abs(gate["score"] - trained) > _BORDERLINE * alarm_margin(manifest)
         figures["flipped"] = flipped = float(
             np.mean(decided & ((gate["score"] > trained) != (got["score"] > threshold)))
         )

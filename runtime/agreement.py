@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runtime.folder import Manifest
+from runtime.sensitivity.threshold import LEAST_MARGIN
 
 if TYPE_CHECKING:
     from runtime.backends import Backend
@@ -33,6 +34,12 @@ def all_finite(outputs: Outputs) -> bool:
     return all(np.isfinite(output).all() for output in outputs.values() if output.dtype.kind == "f")
 
 
+def alarm_margin(manifest: Manifest) -> float:
+    """From an ordinary frame's score to the threshold, which in a blind model may lie below it."""
+    typical = manifest.thresholds["typical"]
+    return max(abs(manifest.thresholds["alarm"] - typical), (LEAST_MARGIN - 1) * typical)
+
+
 def compare(manifest: Manifest, expected: Outputs, got: Outputs, precision: str) -> tuple[dict[str, float], list[str]]:
     """The figures of agreement, and a sentence for each one that is past its limit."""
     if not all_finite(got):
@@ -45,8 +52,7 @@ def compare(manifest: Manifest, expected: Outputs, got: Outputs, precision: str)
         drift, most = float(np.abs(got["scores"] - expected["scores"]).max(1).mean()), MAX_PROBABILITY_DRIFT[precision]
         fault = f"its probabilities drift by {drift:.3f}, and {most} is allowed"
         return {"score_drift": drift}, [fault] if drift > most else []
-    typical = manifest.thresholds["typical"]
-    scale = np.maximum(expected["score"], manifest.thresholds["alarm"]) - typical
+    scale = np.maximum(expected["score"] - manifest.thresholds["typical"], alarm_margin(manifest))
     drift, most = float(np.mean(np.abs(got["score"] - expected["score"]) / scale)), MAX_SCORE_DRIFT[precision]
     fault = f"its scores drift by {drift:.1%} of the alarm margin, and {most:.0%} is allowed"
     return {"score_drift": drift}, [fault] if drift > most else []

@@ -25,6 +25,8 @@ ENGINE = "model.engine"
 # A build that is being replaced has this suffix, and stands in until the new one is in its place.
 REPLACED = ".replaced"
 
+NORMAL, LABELLED_FAULT, MADE_UP_FAULT = 0, 1, 2  # the labels of an inspector's reference frames
+
 RUNNABLE = ("segmenter", "inspector", "classifier")  # a generator has weights, but no graph
 PRECISIONS = ("fp32", "fp16", "int8")
 ENGINE_TARGETS = ("tensorrt", "tensorrt-rtx")

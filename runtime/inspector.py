@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import math
+import os
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from runtime.frames import check_frame
+from runtime.errors import InputError
+from runtime.folder import GATE, NORMAL
+from runtime.frames import check_frame, prepare
 from runtime.model import Model, Result
 from runtime.region import Region
+from runtime.sensitivity.optics import CLEAR_VIEW, Optics, measure_optics
+from runtime.sensitivity.pieces import PIECES, BeltPainter, Piece
+from runtime.sensitivity.threshold import LEAST_MARGIN, REAL_TIME_FPS, SHIFT_SECONDS, VIDEO_RATE, choose_threshold
+from runtime.sensitivity.trial import Levels, Trial, piece_score
+
+_TRIES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +47,22 @@ class Inspection(Result):
             return heat
         return cv2.copyMakeBorder(heat, y1, self._size[1] - y2, x1, self._size[0] - x2, cv2.BORDER_CONSTANT)
 
-    @cached_property
+    @property
     def boxes(self) -> np.ndarray:
         """Nx4 int32, x1 y1 x2 y2 in the frame's pixels, hottest first; empty unless an object raised the alarm."""
+        return self._objects[0]
+
+    @property
+    def box_scores(self) -> np.ndarray:
+        """The highest heat in each of `boxes`."""
+        return self._objects[1]
+
+    @cached_property
+    def _objects(self) -> tuple[np.ndarray, np.ndarray]:
         if self.status != "ok" or not self.alarm:
-            return np.empty((0, 4), np.int32)
+            return np.empty((0, 4), np.int32), np.empty(0, np.float32)
         heat, (typical, threshold) = self._heat, self._thresholds
+        typical = min(typical, threshold / LEAST_MARGIN)
         # An object's edge is cooler than its peak, so a box reaches below the threshold.
         hottest = min(threshold, float(heat.max()))
         outline = min(hottest, typical + 0.7 * (hottest - typical))
@@ -56,7 +76,10 @@ class Inspection(Result):
         cells[:, 2:] += cells[:, :2]
         x1, y1, x2, y2 = self._crop
         scale = np.tile(((x2 - x1) / heat.shape[1], (y2 - y1) / heat.shape[0]), 2)
-        return np.rint(cells * scale + (x1, y1, x1, y1)).astype(np.int32)
+        # GANomaly's map peaks a little under its score.
+        return np.rint(cells * scale + (x1, y1, x1, y1)).astype(np.int32), peaks[hot] + np.float32(
+            max(self.score - peaks.max(), 0)
+        )
 
     def at_threshold(self, threshold: float) -> Inspection:
         """The same result judged against another threshold."""
@@ -69,15 +92,64 @@ class Inspector(Model):
 
     task = "inspector"
 
-    @property
-    def threshold(self) -> float:
-        """The score above which this build alarms."""
+    def __init__(
+        self,
+        path: str | os.PathLike[str] = "model",
+        backend: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+        deadline_ms: float | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        if threshold is not None and not 0 < threshold < math.inf:
+            raise InputError(f"threshold must be a finite number above 0, or None; got {threshold!r}")
+        super().__init__(path, backend, precision, threads, deadline_ms)
+        self.region = Region(self.manifest.region)
+        self.painter = BeltPainter(self.region, self.manifest.width, self.manifest.height)
         assert self.build.threshold is not None
-        return self.build.threshold
+        self.build_shift = self.build.threshold - self.manifest.thresholds["alarm"]
+        """How much higher this build scores than the trained network, near the threshold."""
+        self.levels, self.default_threshold = self._proven_threshold(self.build.threshold)
+        self.threshold = self.default_threshold if threshold is None else float(threshold)
+        """The score above which it alarms."""
 
-    @cached_property
-    def region(self) -> Region:
-        return Region(self.manifest.region)
+    def _proven_threshold(self, stored: float) -> tuple[Levels, float]:
+        """A folder whose training tried no test objects has them tried now, and is held to the same rule."""
+        if named := self.manifest.training.get("test_object_levels"):
+            return {piece: named[str(piece)] + self.build_shift for piece in PIECES}, stored
+        frames, scores = self.reference_normals()
+        levels = self.try_test_objects(frames).levels
+        rate = self.manifest.training["false_alarm_rate"]  # for video, it was one frame a shift
+        real_time = rate * SHIFT_SECONDS * REAL_TIME_FPS <= 1
+        return levels, min(stored, choose_threshold(levels, scores, max(rate, VIDEO_RATE), real_time))
+
+    def reference_normals(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """Prepared normal frames that training held out, and their scores."""
+        gate = self.folder.samples(GATE)
+        normal = gate["labels"] == NORMAL
+        return list(gate["frames"][normal]), gate["score"][normal] + self.build_shift
+
+    def prepared(self, frame: np.ndarray) -> np.ndarray:
+        """The belt as the network sees it."""
+        return prepare(self.region.crop(frame), np.empty_like(self._backend.input[0]))
+
+    def optics(self, frame: np.ndarray) -> Optics:
+        return measure_optics(frame, self.manifest.training.get("scene_contrast"))
+
+    def try_test_objects(
+        self, prepared: list[np.ndarray], optics: Optics = CLEAR_VIEW, pieces: Iterable[Piece] = PIECES
+    ) -> Trial:
+        return Trial.run(self._heat, self.painter, prepared, _TRIES, optics, pieces)
+
+    def catches(self, prepared: np.ndarray, piece: Piece, rng: np.random.Generator, optics: Optics) -> bool:
+        """Whether it would alarm on `piece`, somewhere on this frame."""
+        marked, mask = self.painter.draw(prepared, piece, rng, optics)
+        return piece_score(self._heat(marked), mask) > self.threshold
+
+    def _heat(self, prepared: np.ndarray) -> np.ndarray:
+        """A trial has no deadline but a hung GPU's. A map that is not finite has caught nothing."""
+        outputs = self._run(prepared, time.perf_counter(), timed=False)[0]
+        return np.nan_to_num(outputs["heatmap"][0], posinf=0)
 
     def __call__(self, frame: np.ndarray) -> Inspection:
         started = time.perf_counter()

@@ -92,12 +92,14 @@ class Model:
         self._blank_outputs = {name: np.zeros_like(output[:1]) for name, output in got.items()}
         self._visibility.status(prepare(np.zeros((720, 1280, 3), np.uint8), self._backend.input[0]))  # starts threads
 
-    def _run(self, frame: np.ndarray, started: float) -> tuple[dict[str, np.ndarray], Status, float, dict[str, float]]:
+    def _run(
+        self, frame: np.ndarray, started: float, timed: bool = True
+    ) -> tuple[dict[str, np.ndarray], Status, float, dict[str, float]]:
         """The network's outputs, then the fields of `Result`. It returns by the deadline, finished or not."""
         if self._pid != os.getpid():
             raise BackendError(f"this {type(self).__name__} was opened before a fork; open one in each process")
         check_frame(frame)
-        until, marks = started + self._timeout_seconds(), [started]
+        until, marks = started + self._timeout_seconds(timed), [started]
         outputs: dict[str, np.ndarray] | None = None
         status: Status = "ok"
         if self._lock.acquire(timeout=seconds_until(until)):
@@ -122,8 +124,8 @@ class Model:
         stages = {name: (end - start) * 1e3 for name, (start, end) in zip(_STAGES, pairwise(marks), strict=True)}
         return outputs or self._blank_outputs, status, (finished - started) * 1e3, stages
 
-    def _timeout_seconds(self) -> float:
-        if self.deadline_ms is not None:
+    def _timeout_seconds(self, timed: bool) -> float:
+        if timed and self.deadline_ms is not None:
             return self.deadline_ms / 1e3
         return math.inf if self.backend == "cpu" else _GPU_TIMEOUT_SECONDS
 

@@ -26,6 +26,15 @@ class Region:
         """The shares of the frame's width and height that the polygon spans."""
         return self._high[0] - self._low[0], self._high[1] - self._low[1]
 
+    @property
+    def runs_sideways(self) -> bool:
+        """Whether the belt crosses the picture from side to side. It leaves where the region meets the frame's edge."""
+        sides = np.abs(np.roll(self.corners, 1, 0) - self.corners)
+        at_edge = np.abs(self.corners - 0.5) > 0.48
+        along_edge = at_edge & np.roll(at_edge, 1, 0) & (sides < 0.02)
+        left_and_right, top_and_bottom = (sides[:, ::-1] * along_edge).sum(0)
+        return bool(left_and_right > top_and_bottom + 0.01)
+
     def box(self, width: int, height: int) -> tuple[int, int, int, int]:
         """x1, y1, x2, y2 around the polygon, in a frame of this size. The network sees only this."""
         x1, y1 = min(round(self._low[0] * width), width - 1), min(round(self._low[1] * height), height - 1)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from runtime.errors import InputError
-from sdk.pictures import caption, mask_tile, sheet, tile
+from runtime.sheets import caption, sheet, tile
+from sdk.pictures import mask_tile
 from train.readers.classes import Classes, decide_classes
 from train.readers.duplicates import alike
 from train.readers.images import write_image

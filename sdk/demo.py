@@ -11,6 +11,7 @@ from export.build import build_model
 from export.target import resolve_target
 from runtime import Inspector, Segmenter
 from runtime.folder import ModelFolder
+from runtime.sensitivity.pieces import Piece
 from sdk.conformance import check_conformance
 from sdk.evaluation.inspector import evaluate_inspector
 from sdk.evaluation.segmenter import evaluate_segmenter
@@ -52,22 +53,21 @@ def _face(folder: Path, minutes: float) -> str:
 
 def _belt(folder: Path, minutes: float) -> str:
     data, model = folder / "belts", folder / "belt"
-    belt.write_belt_video(data / "normal.mp4", 20, seed=0)
-    belt.write_belt_test(data, normal=14, each_kind=2, seed=1)
+    belt.write_belt_video(data / "normal.mp4", 40, seed=0)
+    belt.write_belt_test(data, normal=14, each_kind=3, seed=1)
     region = " ".join(f"{x},{y}" for x, y in belt.REGION)
-    _train_and_build(
-        data / "normal.mp4", model, InspectorSettings(minutes=minutes, region=region, false_alarm_rate=1e-3)
-    )
+    _train_and_build(data / "normal.mp4", model, InspectorSettings(minutes=minutes, region=region))
     with Inspector(model) as inspector:
-        frame = read_image(data / "test" / "wrench" / "000.png")
+        frame = read_image(data / "test" / "rod" / "002.png")
         write_image(folder / "belt.jpg", inspection_overlay(frame, inspector(frame)))
-        auroc = evaluate_inspector(inspector, data)[0]["auroc"]
-    return f"Simulated belt: AUROC {auroc:.2f}; {_latency(model)}; see {folder / 'belt.jpg'}"
+        figures = evaluate_inspector(inspector, data)[0]
+    decisions = "{recall:.0%} of the objects caught, {false_alarm_rate:.0%} false alarms".format(**figures)
+    return f"Simulated belt: {decisions}; {_latency(model)}; see {folder / 'belt.jpg'}"
 
 
 def _site(folder: Path) -> str:
     face.write_face_video(folder / "faces" / "live.mp4", 12, seed=2)
-    belt.write_belt_video(folder / "belts" / "live.mp4", 16, seed=2, plank_at=10)
+    belt.write_belt_video(folder / "belts" / "live.mp4", 16, seed=2, objects={10: Piece("plank", "bright")})
     cameras = "".join(
         f'\n[[camera]]\nname = "simulated {name}"\nmodel = "{name}"\nsource = "{name}s/live.mp4"\nloop = true\n'
         for name in ("belt", "face")

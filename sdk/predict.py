@@ -13,8 +13,9 @@ import numpy as np
 from tqdm import tqdm
 
 from runtime import Classifier, InputError, Inspector, Segmenter
+from runtime.sheets import caption
 from sdk.models import AnyModel
-from sdk.pictures import caption, inspection_overlay, mask_overlay
+from sdk.pictures import inspection_overlay, mask_overlay
 from sdk.relabel import LabelMeWriter
 from sdk.strict_json import to_json
 from train.readers.images import IMAGE_SUFFIXES, as_bgr, find_files, read_image, write_image

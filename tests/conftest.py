@@ -66,12 +66,14 @@ def belt(tmp_path_factory):
 @pytest.fixture(scope="session")
 def inspector(belt, tmp_path_factory):
     from train.networks.encoder import WIDE, Encoder, WeightsError
+    from train.simulation.belt import REGION
 
     try:
         Encoder(WIDE, 3, "hub")
     except WeightsError as error:
         pytest.skip(str(error))
     path = tmp_path_factory.mktemp("models") / "belt"
-    settings = "--size", "96x96", "--epochs", 20, "--region", "64,0 256,0 256,180 80,180", "--false-alarm-rate", 0.02
+    # Smaller and shorter than the defaults, to be quick. The threshold is the default.
+    settings = "--size", "192x96", "--epochs", 40, "--region", " ".join(f"{x},{y}" for x, y in REGION)
     run("coal-train", "inspector", belt / "normal.mp4", "-o", path, *settings)
     return path

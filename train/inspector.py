@@ -6,25 +6,39 @@ import math
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 
 from runtime.errors import InputError
-from runtime.folder import Manifest
-from train.inspection import ganomaly
+from runtime.folder import LABELLED_FAULT, MADE_UP_FAULT, NORMAL, Manifest
+from runtime.region import Region
+from runtime.sensitivity.optics import Optics
+from runtime.sensitivity.pieces import BeltPainter
+from runtime.sensitivity.threshold import (
+    PHOTO_RATE,
+    REAL_TIME_FPS,
+    VIDEO_RATE,
+    choose_threshold,
+    outliers,
+    quiet_threshold,
+)
+from runtime.sensitivity.trial import Trial
+from train.inspection import ganomaly, report
 from train.inspection.detector import DetectorLesson
 from train.inspection.frames import load_frames
-from train.inspection.lesson import LABELLED_FAULT, MADE_UP_FAULT, NORMAL, InspectionLesson
+from train.inspection.lesson import InspectionLesson
 from train.loop import Run, fit
 from train.networks.ganomaly import SIDE
 from train.readers.survey import input_size
 from train.settings import InspectorSettings
 from train.store import spread
-from train.threshold import LEAST_MARGIN, PHOTO_RATE, SHIFT_SECONDS, alarm_threshold, frames_to_support
 from train.trained import SAMPLE_FRAMES, Trained, run_files, run_record
 
 # Training ends at whichever comes first. The head is small, and gains nothing from more steps than these.
 DEFAULT_MINUTES, DEFAULT_EPOCHS, DEFAULT_STEPS = 8, 150, 3000
+_BELT_STEPS = 6000  # there is more to learn to ignore
+_TRIES, _TRIAL_FRAMES = 50, 100  # for each test object, and the held-out frames that they are drawn on
 _INPUT_PIXELS = 256 * 256
 
 
@@ -52,7 +66,8 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
     else:
         lesson = ganomaly.GanomalyLesson(frames, run.team.device, light=settings.arch == "ganomaly")
     if not settings.minutes and not settings.epochs:
-        epochs = min(DEFAULT_EPOCHS, math.ceil(DEFAULT_STEPS / lesson.steps_per_epoch)) if fast else ganomaly.EPOCHS
+        steps = _BELT_STEPS if frames.of_belt else DEFAULT_STEPS
+        epochs = min(DEFAULT_EPOCHS, math.ceil(steps / lesson.steps_per_epoch)) if fast else ganomaly.EPOCHS
         settings = replace(settings, minutes=DEFAULT_MINUTES if fast else None, epochs=epochs)
     progress = fit(lesson, settings, run, (len(frames.normal), len(frames.faults), int(frames.normal[0].sum())))
     if not run.team.leads:
@@ -61,24 +76,23 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
     lesson.finish()
 
     scores = lesson.scores(frames.normal[index] for index in frames.held)
-    rate = settings.false_alarm_rate or (1 / (SHIFT_SECONDS * frames.fps) if frames.fps else PHOTO_RATE)
-    typical = float(np.median(scores))
-    thresholds = {
-        "alarm": max(alarm_threshold(scores, rate, frames.held_groups), LEAST_MARGIN * typical),
-        "typical": typical,
+    rate = settings.false_alarm_rate or (VIDEO_RATE if frames.fps else PHOTO_RATE)
+    painter = BeltPainter(Region(frames.region), width, height)
+    clean = list(frames.normal.stack(spread(frames.held[~outliers(scores)], _TRIAL_FRAMES)))
+    trial = Trial.run(lesson.heat, painter, clean, _TRIES, Optics(frames.blur))
+    threshold = choose_threshold(trial.levels, scores, rate, real_time=(frames.fps or 0) >= REAL_TIME_FPS)
+    thresholds = {"alarm": threshold, "typical": float(np.median(scores))}
+    metrics = {
+        "test_objects_caught": trial.share_caught(threshold),
+        "held_out_false_alarms": float(np.mean(scores > threshold)),
+        "held_out_made_up_auroc": auroc,
     }
-    independent = len(np.unique(frames.held_groups))
-    supported = independent >= frames_to_support(rate)
-    if not supported:
-        run.say(
-            f"Too few frames to support a false-alarm rate of {rate:.2g}: {independent} independent ones are held "
-            f"out, and it takes {frames_to_support(rate):,}. The threshold is extrapolated from their highest scores; "
-            "check it on more normal running with `coal-run evaluate` or `coal-run replay`."
-        )
-    metrics = {"held_out_made_up_auroc": auroc}
     if len(lesson.held_faults):
-        found = lesson.scores(frames.faults[index] for index in lesson.held_faults) > thresholds["alarm"]
+        found = lesson.scores(frames.faults[index] for index in lesson.held_faults) > threshold
         metrics["held_out_fault_recall"] = float(found.mean())
+    unusual, warnings = _unusual_frames(lesson, threshold)
+    summary = report.describe(trial, scores, threshold, quiet_threshold(scores, rate), frames.fps) + warnings
+    pictures = {report.SENSITIVITY: report.sensitivity_sheet(trial, threshold, painter, clean), report.UNUSUAL: unusual}
     record = run_record(
         settings,
         progress,
@@ -86,7 +100,11 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
         held_out=len(frames.held),
         labelled_faults=len(frames.faults),
         false_alarm_rate=rate,
-        rate_supported=supported,
+        rate_supported=len(np.unique(frames.held_groups)) * rate >= 3,  # the rule of three
+        test_object_levels={str(piece): level for piece, level in trial.levels.items()},
+        scene_blur=frames.blur,
+        scene_contrast=frames.contrast,
+        summary=summary,
     )
     manifest = Manifest(
         "inspector",
@@ -102,7 +120,22 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
     )
     calibration, gate = _samples(lesson, frames.held[np.argsort(-scores)])
     lesson.graph.cpu()
-    return Trained(manifest, lesson.graph, calibration, gate, run_files(lesson.network, progress, lesson.figure))
+    files = {name: cv2.imencode(".png", picture)[1].tobytes() for name, picture in pictures.items()}
+    files |= run_files(lesson.network, progress, lesson.figure)
+    return Trained(manifest, lesson.graph, calibration, gate, files)
+
+
+def _unusual_frames(lesson: InspectionLesson, threshold: float) -> tuple[np.ndarray, list[str]]:
+    """A sheet of the highest-scoring normal frames, trained on or held out, and a warning if they stand far out."""
+    frames = lesson.frames
+    indices = np.r_[frames.taught, frames.held]
+    scores = lesson.scores(frames.normal[index] for index in indices)
+
+    def frame_at(position: int) -> tuple[np.ndarray, np.ndarray, str]:
+        frame = frames.normal[indices[position]]
+        return frame, lesson.heat(frame), frames.names[indices[position]]
+
+    return report.unusual_sheet(scores, frame_at, threshold), report.describe_outliers(scores)
 
 
 def _samples(lesson: InspectionLesson, held_highest_first: np.ndarray) -> list[dict[str, np.ndarray]]:

@@ -95,7 +95,7 @@ def segmenter(data: Path, output: Path, overwrite: bool, as_json: bool, **settin
 @click.option(
     "--false-alarm-rate",
     type=Positive(0.5),
-    help="The share of normal frames that may alarm; by default 0.01 for photos, and one a shift for video.",
+    help="The share of normal frames that may alarm, if detection allows: 0.01 for photos, 0.00001 for video.",
 )
 @click.option("--region", metavar="'X,Y X,Y ...'|FILE", help="The belt's corners, or a LabelMe file that outlines it.")
 @click.option("--faults", type=PATH, help="A folder of photos that do show a foreign object.")
@@ -143,7 +143,8 @@ def _train(data: Path, output: Path, settings: Settings, overwrite: bool, as_jso
         figures = {"model": output, "task": manifest.task, "arch": manifest.arch, "classes": manifest.classes}
         figures |= manifest.metrics | manifest.thresholds | manifest.training
         metrics = ", ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in manifest.metrics.items())
-        report(as_json, figures, [f"Wrote {output} after {manifest.training['seconds']:g} s of training: {metrics}."])
+        wrote = f"Wrote {output} after {manifest.training['seconds']:g} s of training: {metrics}."
+        report(as_json, figures, [*manifest.training.get("summary", []), wrote])
     return manifest is not None
 
 

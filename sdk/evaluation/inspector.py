@@ -1,4 +1,4 @@
-"""An inspector's accuracy: how it ranks frames and pixels, and what it does at its stored threshold."""
+"""An inspector's accuracy: how it ranks frames and pixels, and what it does at its threshold."""
 
 from __future__ import annotations
 
@@ -11,14 +11,18 @@ import numpy as np
 from tqdm import tqdm
 
 from runtime import InputError, Inspector
+from runtime.sensitivity.summary import catch_table, describe_catches
+from runtime.sheets import caption, sheet, tile
+from sdk.evaluation.sensitivity import try_on_frames
 from sdk.page import Section, Table, plot, text_table, write_page
-from sdk.pictures import caption, inspection_overlay, sheet, tile
+from sdk.pictures import inspection_overlay
 from train.metrics import Ranking, wilson_interval
 from train.readers.images import read_image, write_image
 from train.readers.mvtec import Case, scoring_cases
 from train.readers.parallel import read_all, refuse
 
 _WORST = 8
+_TRIAL_FRAMES = 50
 # Pixels are counted by their heat's top 16 bits, so memory does not grow with the data set.
 _LEVELS = 2**15
 
@@ -51,6 +55,14 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
         "precision": model.precision,
     }
     summary: Table = [("figure", "value"), *figures.items()]
+    normal = [case.path for case in cases if not case.fault]
+    trial, normal_scores = try_on_frames(model, map(read_image, normal[:: 1 + len(normal) // _TRIAL_FRAMES]))
+    blindness, catches = trial.blindness(model.threshold, normal_scores), catch_table(trial, model.threshold)
+    verdict = [f"FAILED. This model is blind: {blindness}."] * bool(blindness) + describe_catches(
+        trial, model.threshold
+    )
+    figures |= {"passed": not blindness, "blind": blindness, "test_objects_caught": trial.share_caught(model.threshold)}
+    figures["test_objects"] = {str(piece): share for piece, share in trial.caught(model.threshold).items()}
     kinds = np.array([case.kind for case in cases])
     picks = {str(kind): (kinds == kind) | ~faults for kind in np.unique(kinds[faults])}
     figures["classes"] = {kind: rank_and_decide(scores[p], faults[p], alarms[p]) for kind, p in picks.items()}
@@ -65,10 +77,11 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
         for name, picture in pictures.items():
             write_image(report / f"{name}.png", picture)
         legend = "The faults that scored lowest, outlined in yellow, then the normal frames that scored highest."
-        sections = [Section("Summary", table=summary), Section("By kind", table=by_class)]
+        sections = [Section("Test objects", " ".join(verdict), catches)]
+        sections += [Section("Summary", table=summary), Section("By kind", table=by_class)]
         sections += [Section("ROC", picture=pictures["roc"]), Section("Worst", legend, picture=pictures["worst"])]
         write_page(report / "report.html", f"{model.folder.path.name} on {data.name}", sections)
-    return figures, [*text_table(summary), "", *text_table(by_class)]
+    return figures, [*verdict, "", *text_table(catches), "", *text_table(summary), "", *text_table(by_class)]
 
 
 def rank_and_decide(scores: np.ndarray, faults: np.ndarray, alarms: np.ndarray) -> dict[str, Any]:

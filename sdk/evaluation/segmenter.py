@@ -13,8 +13,9 @@ import numpy as np
 from tqdm import tqdm
 
 from runtime import UNKNOWN, InputError, Segmenter
+from runtime.sheets import sheet
 from sdk.page import Section, Table, text_table, write_page
-from sdk.pictures import mask_tile, sheet
+from sdk.pictures import mask_tile
 from train.augment.conditions import CONDITIONS
 from train.metrics import Confusion, boundary_error
 from train.readers.classes import Classes, Tally, decide_classes

@@ -1,10 +1,15 @@
+import shutil
+from dataclasses import replace
 from itertools import islice
 
 import cv2
 import numpy as np
 import pytest
 
-from runtime import Inspector
+from runtime import InputError, Inspector
+from runtime.folder import MANIFEST, read_manifest, seal
+from runtime.sensitivity.trial import ESSENTIAL_KINDS
+from train.readers.images import find_files, read_image
 from train.simulation.belt import belt_frames
 
 
@@ -23,27 +28,27 @@ def frame():
 def test_an_object_is_boxed_in_the_frames_own_pixels(opened, frame, zoom):
     assert not opened(frame).alarm
     assert opened(frame).boxes.shape == (0, 4)
-    marked = cv2.rectangle(frame.copy(), (180, 110), (220, 126), (40, 110, 190), cv2.FILLED)
+    marked = cv2.rectangle(frame.copy(), (160, 130), (200, 146), (40, 110, 190), cv2.FILLED)
     result = opened(cv2.resize(marked, None, fx=zoom, fy=zoom))
     assert result.alarm is True
     assert result.score > opened.threshold
-    assert np.abs(result.boxes[0] / zoom - (180, 110, 220, 126)).max() < 30
+    assert np.abs(result.boxes[0] / zoom - (160, 130, 200, 146)).max() < 30
     assert (result.heatmap.shape, result.heatmap.dtype) == ((180 * zoom, 320 * zoom), np.float32)
     assert result.heatmap.max() == pytest.approx(result.score, rel=0.1)
 
 
 def test_nothing_outside_the_region_changes_the_score(opened, frame):
     busy = frame.copy()
-    busy[:, :64], busy[:, 256:] = 255, (0, 0, 255)
-    busy[150:, :70] = (0, 255, 255)  # inside the region's box, but outside its slanted edge
+    busy[:, :45], busy[:, 275:] = 255, (0, 0, 255)
+    busy[60:90, :90] = (0, 255, 255)  # inside the region's box, but outside its slanted edge
     assert opened(busy).score == pytest.approx(opened(frame).score, abs=1e-4)
-    assert not opened(busy).heatmap[:, :64].any()
+    assert not opened(busy).heatmap[:, :45].any()
 
 
 @pytest.mark.parametrize(("level", "status"), [(0, "dark"), (255, "blinded"), (90, "covered")])
 def test_a_belt_that_cannot_be_seen_alarms(opened, frame, level, status):
     hidden = frame.copy()
-    hidden[:, 64:256] = level
+    hidden[60:, 45:275] = level
     result = opened(hidden)
     assert (result.status, result.alarm, result.score) == (status, True, np.inf)
     assert np.isinf(result.heatmap).all()
@@ -67,3 +72,31 @@ def test_another_exposure_white_balance_or_codec_is_no_alarm(opened):
     changes.append(lambda frame: cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 70])[1], 1))
     for change in changes:
         assert sum(opened(change(frame)).alarm for frame in frames) <= 2
+
+
+def test_a_threshold_of_the_users_own(inspector, opened, frame):
+    with Inspector(inspector, "cpu", threshold=0.1) as eager:
+        assert (eager.threshold, eager.default_threshold, eager(frame).alarm) == (0.1, opened.threshold, True)
+    for wrong in (0, np.nan, np.inf):
+        with pytest.raises(InputError, match="threshold"):
+            Inspector(inspector, threshold=wrong)
+
+
+@pytest.fixture
+def blind(inspector, tmp_path):
+    """As a released version stored it after training on video: no test objects, and a threshold far too high."""
+    model = shutil.copytree(inspector, tmp_path / "model")
+    manifest = read_manifest(model)
+    training = {"false_alarm_rate": 1 / 720_000}
+    (model / MANIFEST).write_bytes(
+        seal(replace(manifest, thresholds=manifest.thresholds | {"alarm": 50}, training=training))
+    )
+    return model
+
+
+@pytest.mark.parametrize("fixture", ["inspector", "blind"])
+def test_by_default_it_catches_plain_objects_and_stays_quiet(request, fixture, belt):
+    with Inspector(request.getfixturevalue(fixture), "cpu") as model:
+        alarms = {path: model(read_image(path)).alarm for path in find_files(belt / "test")}
+    assert all(alarms[belt / "test" / kind / "001.png"] for kind in ESSENTIAL_KINDS)  # the bright ones
+    assert sum(alarm for path, alarm in alarms.items() if path.parent.name == "good") <= 2

@@ -10,8 +10,10 @@ from runtime import InputError
 from runtime.folder import GATE, ModelFolder
 from train.inspection.frames import load_frames, read_region
 from train.readers.images import write_image
+from train.readers.mvtec import training_sources
 from train.readers.video import Video, VideoWriter
 from train.simulation.belt import belt_frames
+from train.simulation.face import simulate_face
 
 
 def frames_of(data, tmp_path):
@@ -39,7 +41,7 @@ def test_a_long_video_is_sampled_from_end_to_end(tmp_path):
     with closing(VideoWriter(tmp_path / "long.mp4", 25)) as writer:
         for index in range(5000):
             writer.write(np.full((32, 32, 3), index // 20, np.uint8))
-    levels = [int(frame[0, 0, 0]) for frame in Video(tmp_path / "long.mp4").sample(160)]
+    levels = [int(frame[0, 0, 0]) for _, frame in Video(tmp_path / "long.mp4").sample(160)]
     assert len(levels) == 160
     assert levels == sorted(levels)
     assert levels[0] < 5 < 220 < levels[-1]
@@ -53,7 +55,8 @@ def test_a_cut_video_is_named(belt, tmp_path, keep):
 
 
 def test_frames_drops_a_stopped_belt_and_keeps_earlier_frames(tmp_path):
-    source = belt_frames(0, 320, 180, step=5)
+    rng = np.random.default_rng(0)
+    source = (simulate_face(rng, 320, 180).frame for _ in range(7))  # which differ more than an empty belt's frames
     with closing(VideoWriter(tmp_path / "belt.mp4", 2, quality=18)) as writer:
         for frame in [next(source) for _ in range(6)] + [next(source)] * 10:
             writer.write(frame)
@@ -78,7 +81,35 @@ def test_videos_default_rate_and_labelled_faults(belt, tmp_path):
     options = "--size", "64x64", "--epochs", 1, "--encoder-weights", "none", "--faults", faults, "--json"
     result = run("coal-train", "inspector", belt / "normal.mp4", "-o", tmp_path / "model", *options)
     record = json.loads(result.stdout)
-    assert record["false_alarm_rate"] == pytest.approx(1 / 720_000)
-    assert "Too few frames" in result.stderr
+    assert record["false_alarm_rate"] == 1e-5
+    assert record["summary"][0].startswith("THIS MODEL IS BLIND")
     assert (record["labelled_faults"], "held_out_fault_recall" in record) == (3, True)
     assert np.sum(ModelFolder(tmp_path / "model").samples(GATE)["labels"] == 1) == 1
+
+
+def test_training_says_and_shows_what_it_catches(inspector):
+    summary = " ".join(ModelFolder(inspector).manifest.training["summary"])
+    assert all(words in summary for words in ("It catches", "The smallest", "False alarms"))
+    assert "BLIND" not in summary
+    assert {"sensitivity.png", "unusual.png"} <= set(ModelFolder(inspector).manifest.files)
+
+
+@pytest.mark.parametrize(
+    ("folders", "outcome"),
+    [
+        ("a/b/train/good a/b/test/crack a/b/ground_truth/crack", "a/b/train/good"),
+        ("a/good a/crack", "a/good"),
+        ("monday tuesday", "."),
+        ("a/train/good b/train/good", "holds 2 data sets"),
+        ("a/test/good a/test/crack a/ground_truth/crack", "no train/good"),
+        ("monday old/ground_truth", "would be learnt as normal"),
+    ],
+)
+def test_a_layout_is_found_at_any_depth_or_refused(tmp_path, folders, outcome):
+    for folder in folders.split():
+        write_image(tmp_path / folder / "0.png", np.zeros((8, 8), np.uint8))
+    if " " in outcome:
+        with pytest.raises(InputError, match=outcome):
+            training_sources(tmp_path)
+    else:
+        assert training_sources(tmp_path)[0] == tmp_path / outcome

@@ -7,7 +7,6 @@ from sklearn import metrics
 
 from runtime import UNKNOWN
 from train.metrics import Confusion, Ranking, boundary_error, wilson_interval
-from train.threshold import alarm_threshold
 
 
 @given(st.integers(0, 1000), st.integers(2, 12))
@@ -41,10 +40,3 @@ def test_wilson_interval(count, total):
 def test_boundary_error_is_the_shift_of_a_horizon():
     rows = np.indices((60, 40))[0]
     assert boundary_error((rows > 20).astype(np.uint8), (rows > 30).astype(np.uint8)) == pytest.approx(10, abs=0.6)
-
-
-@pytest.mark.parametrize(("count", "rate"), [(8, 0.01), (150, 0.01), (480, 1e-4), (5000, 0.01), (40, 0.3)])
-def test_the_threshold_holds_its_rate_on_gumbel_scores(count, rate):
-    rng = np.random.default_rng(0)
-    rates = [-np.expm1(-np.exp(-alarm_threshold(rng.gumbel(size=count), rate))) for _ in range(400)]
-    assert rate / 3 < np.mean(rates) < rate * 1.5

@@ -49,6 +49,13 @@ def colour_cast(image: np.ndarray, rng: np.random.Generator, strength: float) ->
     return cv2.LUT(image, to_uint8(np.arange(256)[None, :, None] * (1 + gain) + offset)).reshape(image.shape)
 
 
+def night_mode(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """Without colour, and with the sharpening that cameras add in poor light."""
+    grey = image.mean(2, dtype=np.float32)
+    grey += np.float32(1.5 * strength) * (grey - cv2.GaussianBlur(grey, (0, 0), rng.uniform(1, 4)))
+    return np.repeat(to_uint8(grey)[..., None], image.shape[2], 2)
+
+
 def defocus(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (5, 5), 0.3 + strength * rng.uniform(0.5, 0.9)).reshape(image.shape)
 

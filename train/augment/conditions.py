@@ -7,7 +7,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from train.augment.fields import blend, clouds, spot, to_uint8
+from train.augment.fields import blend, clouds, log_uniform, spot, to_uint8
 
 Change = Callable[[np.ndarray, np.random.Generator, float], np.ndarray]
 
@@ -22,6 +22,19 @@ def glare(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.nd
     height, width = image.shape[:2]
     lamp = spot(width, height, rng.uniform(0, width), rng.uniform(0, height), rng.uniform(0.05, 0.15) * width)
     return blend(image, 255, strength * lamp)
+
+
+def light_patch(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """A shadow, a sunbeam or a lens's flare: large, with soft edges, and the surface still shows through it."""
+    height, width = image.shape[:2]
+    corners = (rng.uniform(-0.4, 1.4, (rng.integers(3, 6), 2)) * (width, height)).astype(np.int32)
+    patch = cv2.fillConvexPoly(np.zeros((height, width), np.float32), cv2.convexHull(corners), (1.0,))
+    edge = round(log_uniform(rng, 0.015, 0.3) * width) | 1
+    patch = cv2.blur(cv2.blur(patch, (edge, edge)), (3, 3))[..., None] * np.float32(strength)
+    tint = np.exp(rng.normal(0, 0.15, image.shape[2])).astype(np.float32)
+    if rng.random() < 0.5:
+        return to_uint8(image * (1 + np.float32(rng.uniform(-0.45, 0.6)) * tint * patch))
+    return to_uint8(image + np.float32(rng.uniform(10, 80)) * tint * patch)
 
 
 def low_light(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:

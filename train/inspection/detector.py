@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from train.augment.camera import colour_cast, compression, defocus, gaussian_noise, tone
+from train.augment.camera import colour_cast, compression, defocus, gaussian_noise, night_mode, tone
+from train.augment.conditions import dust, glare, light_patch
 from train.augment.faults import add_fault
 from train.augment.fields import clouds, to_uint8
 from train.inspection.frames import Frames
@@ -22,7 +23,10 @@ from train.store import spread
 _CROP, _BATCH = 128, 16
 _HARDEST_CELLS = 4
 _MIXTURE_CELLS = 60_000
+# Each with its chance and its greatest strength.
 _NUISANCES = (colour_cast, 0.8, 1), (defocus, 0.25, 1), (gaussian_noise, 0.12, 0.4), (compression, 0.25, 1)
+# On a part under fixed lamps, such patches are the faults themselves.
+_BELT_NUISANCES = (light_patch, 0.35, 1), (glare, 0.08, 0.6), (dust, 0.08, 0.5), (night_mode, 0.15, 1), *_NUISANCES
 # Each judge's spread on normal frames counts this much on the score's scale.
 _GAINS = (0.1, 0.05)
 
@@ -56,24 +60,26 @@ class DetectorLesson(InspectionLesson):
         """What must not alarm. It comes after the faults, so that they cannot be told by being crisper."""
         if rng.random() < 0.15:
             frame = to_uint8(frame * (1 + 0.1 * clouds(rng, frame.shape[1], frame.shape[0], 0))[..., None])
-        for change, chance, most in _NUISANCES:
+        for change, chance, most in _BELT_NUISANCES if self.frames.of_belt else _NUISANCES:
             if rng.random() < chance:
                 frame = change(frame, rng, most * rng.random())
         return frame
 
     def _crop(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         frame, donor = (self.frames.normal[index] for index in rng.choice(self.frames.taught, 2))
-        frame = tone(frame, rng, 1.0)
-        light = np.float32(np.mean(cv2.mean(frame, self._inside)[: frame.shape[2]]))
+        frame, belt = tone(frame, rng, 1.5 if self.frames.of_belt else 1.0), self._inside
+        if self.frames.of_belt and rng.random() < 0.6:
+            frame, belt = _stretched(frame, belt, rng)
+        light = np.float32(np.mean(cv2.mean(frame, belt)[: frame.shape[2]]))
         # Drawn past the edges and clipped, so that the frame's border is seen as often as its middle.
         spare = np.maximum(np.subtract(frame.shape[:2], _CROP), 0)
         top, left = np.clip(rng.integers(-_CROP // 4, spare + _CROP // 4 + 1), 0, spare)
         down, across = 2 * rng.integers(2, size=2) - 1
         window = np.s_[top : top + _CROP, left : left + _CROP]
-        crop, inside = (np.ascontiguousarray(layer[window][::down, ::across]) for layer in (frame, self._inside))
+        crop, inside = (np.ascontiguousarray(layer[window][::down, ::across]) for layer in (frame, belt))
         mask = np.zeros(inside.shape, np.float32)
         for _ in range((0, 1, 1, 2)[rng.integers(4)]):
-            crop, added = add_fault(crop, donor, rng)
+            crop, added = add_fault(crop, donor, rng, self.frames.of_belt)
             mask = np.maximum(mask, added)
         return self._vary(crop, rng), light.reshape(1, 1, 1), inside[None], (mask * inside)[None]
 
@@ -114,8 +120,17 @@ class DetectorLesson(InspectionLesson):
         frames = self.batches(self.frames.normal[index] for index in indices)
         judged = (torch.cat(self.network.judges(self.graph.normalise(frame)), 1) for frame in frames)
         peaks = torch.cat([self.graph.on_belt(maps, -100).amax((2, 3)) for maps in judged])
+        peaks = peaks.clamp(max=peaks.quantile(0.95, 0))  # a few frames with an object in them must not set the scale
         centres = peaks.median(0).values
         # The floors hold when there are few frames, or when they are all but the same.
         spreads = torch.maximum(peaks.std(0, correction=0), torch.stack([centres.new_tensor(0.5), 0.05 * centres[1]]))
         self.network.centres.copy_(centres)
         self.network.gains.copy_(spreads.new_tensor(_GAINS) / spreads)
+
+
+def _stretched(frame: np.ndarray, inside: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """So that a few wet patches and scars stand for others of their kind. It never gets smaller than a crop."""
+    sides = np.array(inside.shape[::-1])
+    zoomed = np.maximum(sides * np.exp(rng.uniform(-0.3, 0.4, 2)), _CROP).astype(int)
+    size = np.where(sides > _CROP, zoomed, sides).tolist()
+    return np.atleast_3d(cv2.resize(frame, size)), cv2.resize(inside, size, interpolation=cv2.INTER_NEAREST)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from runtime.errors import InputError
 from runtime.frames import prepare
 from runtime.region import Region
+from runtime.sensitivity.optics import contrast, measure_optics
 from runtime.visibility import Visibility
 from train.readers.duplicates import group_pictures, hold_out
 from train.readers.generated import only_real
@@ -26,6 +27,7 @@ from train.store import Store, spread
 MOST_FRAMES = 2400
 FEWEST_FRAMES = 10
 _HELD_SHARE = 0.2
+_OPTICS_STEP = 5  # after the first few frames, blur and contrast are measured on one in this many
 # A lump stays in view for a second or so, and that many frames on each side of a held-out stretch are left unused.
 _GAP_SECONDS = 1.0
 
@@ -41,6 +43,14 @@ class Frames:
     visibility: Visibility
     fps: float | None  # None for photos
     left_out: int  # dark, blinded or covered
+    names: list[str]  # of each normal frame: its file, and its time in a video
+    blur: float  # of a typical frame; see `Optics`
+    contrast: float  # of the flattest frames, below which a live one is taken to be foggy
+
+    @property
+    def of_belt(self) -> bool:
+        """Whether this is a camera's view of a belt. Otherwise the photos may be of parts, each filling its frame."""
+        return bool(self.region or self.fps)
 
     @property
     def inside(self) -> np.ndarray:
@@ -96,14 +106,18 @@ def load_frames(
     shape = (*size_for(x2 - x1, y2 - y1)[::-1], 1 if all(frame.ndim == 2 for frame in first) else 3)
     del first
 
-    def prepared(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        return (prepare(region.crop(frame), np.empty(shape, np.uint8)) for frame in frames)
+    def prepared(frame: np.ndarray) -> np.ndarray:
+        return prepare(region.crop(frame), np.empty(shape, np.uint8))
 
-    normal, faulty = Store(shape, directory), Store(shape, directory)
-    sampled = tqdm(footage.sample(MOST_FRAMES), "reading", unit="frame", leave=False, disable=None)
-    for store, frames in ((normal, sampled), (faulty, map(read_image, fault_paths))):
-        for frame in prepared(frames):
-            store.append(frame)
+    normal, faulty, optics = Store(shape, directory), Store(shape, directory), {}
+    names: list[str] = []
+    for name, frame in tqdm(footage.named_sample(MOST_FRAMES), "reading", unit="frame", leave=False, disable=None):
+        if len(names) < 4 * _OPTICS_STEP or len(names) % _OPTICS_STEP == 0:
+            optics[len(names)] = measure_optics(frame).blur, contrast(frame)
+        names.append(name)
+        normal.append(prepared(frame))
+    for path in fault_paths:
+        faulty.append(prepared(read_image(path)))
     everything = np.arange(len(normal))
     visibility = Visibility.fit(normal[index] for index in spread(everything, 256))
     usable = np.array([index for index in everything if visibility.status(normal[index]) == "ok"], np.intp)
@@ -113,7 +127,7 @@ def load_frames(
     if footage.videos:
         seconds = sum(video.frame_count / video.fps for video in footage.videos)
         gap = min(round(_GAP_SECONDS * len(usable) / seconds), len(usable) // 20)
-        held = hold_out(np.arange(len(usable)), _HELD_SHARE, runs=int(np.clip(seconds / 20, 1, 10)))
+        held = hold_out(np.arange(len(usable)), _HELD_SHARE, runs=int(np.clip(seconds / 10, 1, 20)))
         groups = np.arange(len(usable)) // max(gap, 1)
         near = np.convolve(held, np.ones(2 * gap + 1), "same") > 0
     else:
@@ -121,5 +135,18 @@ def load_frames(
         groups = group_pictures([paths[index] for index in usable], (normal[index] for index in usable))
         near = held = hold_out(groups, _HELD_SHARE, runs=20)
     fps = max((video.fps for video in footage.videos), default=None)
-    left_out = len(normal) - len(usable)
-    return Frames(normal, usable[~near], usable[held], groups[held], faulty, corners, visibility, fps, left_out)
+    blurs, contrasts = np.array([optics[index] for index in usable if index in optics] or [(0, 0)]).T
+    return Frames(
+        normal=normal,
+        taught=usable[~near],
+        held=usable[held],
+        held_groups=groups[held],
+        faults=faulty,
+        region=corners,
+        visibility=visibility,
+        fps=fps,
+        left_out=len(normal) - len(usable),
+        names=names,
+        blur=float(np.median(blurs)),
+        contrast=float(np.percentile(contrasts, 10)),
+    )

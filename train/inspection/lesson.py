@@ -15,7 +15,6 @@ from train.loop import Lesson
 from train.metrics import Ranking
 from train.store import spread
 
-NORMAL, LABELLED_FAULT, MADE_UP_FAULT = 0, 1, 2
 _CHECKED = 48
 
 
@@ -41,9 +40,14 @@ class InspectionLesson(Lesson):
     def scores(self, frames: Iterable[np.ndarray]) -> np.ndarray:
         return np.array([float(self.graph(batch)[0]) for batch in self.batches(frames)])
 
+    @torch.no_grad()
+    def heat(self, frame: np.ndarray) -> np.ndarray:
+        return self.graph(next(self.batches([frame])))[1][0].cpu().numpy()
+
     def with_faults(self, indices: np.ndarray) -> list[np.ndarray]:
         rng, normal = np.random.default_rng(0), self.frames.normal
-        return [add_fault(normal[index], normal[rng.choice(self.frames.taught)], rng)[0] for index in indices]
+        donors = (normal[rng.choice(self.frames.taught)] for _ in indices)
+        return [add_fault(normal[index], next(donors), rng, self.frames.of_belt)[0] for index in indices]
 
     @cached_property
     def _checks(self) -> tuple[list[np.ndarray], np.ndarray]:

@@ -45,10 +45,16 @@ class Footage:
 
     def sample(self, most: int) -> Iterator[np.ndarray]:
         """About `most` frames or fewer, in order and evenly spread."""
-        yield from (future.result() for _, future in read_ahead(read_image, self.chosen_pictures(most)))
+        return (frame for _, frame in self.named_sample(most))
+
+    def named_sample(self, most: int) -> Iterator[tuple[str, np.ndarray]]:
+        """`sample`, with each frame's file name, and its time if it is from a video."""
+        for path, future in read_ahead(read_image, self.chosen_pictures(most)):
+            yield path.name, future.result()
         total = sum(video.frame_count for video in self.videos)
         for video in self.videos:
-            yield from video.sample(max(1, most * video.frame_count // max(total, 1)))
+            for seconds, frame in video.sample(max(1, most * video.frame_count // max(total, 1))):
+                yield f"{video.path.name} at {seconds:.1f} s", frame
 
 
 def calibration_frames(source: Path, folder: ModelFolder) -> np.ndarray:

@@ -59,21 +59,23 @@ class Video:
             if index == 0 or ("mp4" in container.format.name and packets < self._listed):
                 raise InputError(f"{self.path}: cut short; it ends after {index} of {self.frame_count} frames")
 
-    def sample(self, most: int) -> Iterator[np.ndarray]:
-        """At most about `most` frames in order, from all over the video, in a time that does not grow with it."""
+    def sample(self, most: int) -> Iterator[tuple[float, np.ndarray]]:
+        """(seconds, frame) for at most about `most` frames from all over, in a time that does not grow with it."""
         every = math.ceil(self.frame_count / most)
         if every <= 4 * _BURST_STEP or not self._seekable:
-            yield from (frame for _, frame in self.frames(every))
+            yield from ((index / self.fps, frame) for index, frame in self.frames(every))
             return
         bursts = math.ceil(most / _BURST)
         with self._open() as container:
             stream = container.streams.video[0]
             for burst in range(bursts):
-                seconds = burst / bursts * self.frame_count / self.fps + (container.start_time or 0) / av.time_base
+                into_video = burst / bursts * self.frame_count / self.fps
+                seconds = into_video + (container.start_time or 0) / av.time_base
                 container.seek(round(seconds * av.time_base))
                 # Decoding starts at the key frame before; key frames alone look cleaner than those the box will see.
                 frames = dropwhile(lambda frame: (frame.time or math.inf) < seconds, container.decode(stream))  # noqa: B023
-                yield from map(frame_pixels, islice(frames, 0, _BURST * _BURST_STEP, _BURST_STEP))
+                for index, frame in islice(enumerate(frames), 0, _BURST * _BURST_STEP, _BURST_STEP):
+                    yield into_video + index / self.fps, frame_pixels(frame)
 
 
 def frame_pixels(frame: av.VideoFrame) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Drawn foreign objects, for scoring only. They share no code with the faults that training makes up."""
+"""Drawn objects for scoring only, which share no code with the test objects or with the anomalies of training."""
 
 from __future__ import annotations
 

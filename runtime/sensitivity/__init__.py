@@ -1,0 +1,1 @@
+"""Proving what an inspector catches, with test objects."""
