@@ -15,11 +15,14 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from runtime import CheckError, InputError
+from runtime import CheckError, InputError, Inspector
 from runtime.backends.cpu import cpu_name
 from runtime.folder import GATE
 from runtime.region import Region
+from runtime.sensitivity.pieces import PIECES
+from runtime.sensitivity.trial import ESSENTIAL_KINDS, PLAIN_TONES
 from runtime.visibility import Visibility
+from sdk.evaluation.sensitivity import try_on_frames
 from sdk.models import AnyModel, open_model
 from sdk.monitor.sources.address import Address
 from sdk.monitor.sources.live import LiveSource
@@ -67,7 +70,7 @@ def check_conformance(
     source: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Conformance:
-    """`options` go to the model (backend, precision, threads).
+    """`options` go to the model (backend, precision, threads, threshold).
 
     `source` is pictures, which keep their size, or a video or a camera's address, which keeps its pace too.
     """
@@ -90,7 +93,19 @@ def check_conformance(
             frames = list(Footage(Path(source)).sample(_RING)) if source else _camera_frames(models[0], *size)
             running = [RingCamera(one, frames, fps, seconds) for one in models]
         memory_mb = soak(running, seconds)
-    return _verdict(running, memory_mb, {"load_ms": load_ms, "budget_ms": budget_ms, "fps": fps}, seconds)
+        result = _verdict(running, memory_mb, {"load_ms": load_ms, "budget_ms": budget_ms, "fps": fps}, seconds)
+        if isinstance(models[0], Inspector):
+            result.checks.append(_test_objects(models[0], running[0].frames if source else []))
+    return result
+
+
+def _test_objects(model: Inspector, frames: list[np.ndarray]) -> Check:
+    pieces = [piece for piece in PIECES if piece.kind in ESSENTIAL_KINDS and piece.tone in PLAIN_TONES]
+    trial, _ = try_on_frames(model, frames, pieces)
+    # A few frames of a camera may all show one object, so the false alarms are those of the held-out frames.
+    blindness = trial.blindness(model.threshold, model.reference_normals()[1])
+    caught = f"{trial.share_caught(model.threshold):.0%} of the plain ones caught at {model.threshold:.3g}"
+    return Check("test objects", not blindness, f"blind: {blindness}" if blindness else caught)
 
 
 def _stream_address(source: str) -> Address | None:

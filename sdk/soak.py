@@ -27,12 +27,12 @@ _SILENCE_SECONDS = 1.0
 class SoakCamera(ABC):
     """One model and its frames. Like a live camera, it drops the frames that it was too late for."""
 
-    def __init__(self, model: AnyModel, first_frame: np.ndarray, most_frames: int) -> None:
-        self.model, self.size = model, first_frame.shape[1::-1]
+    def __init__(self, model: AnyModel, frames: list[np.ndarray], most_frames: int) -> None:
+        self.model, self.frames, self.size = model, frames, frames[0].shape[1::-1]
         # Filled now, so that the record of a long soak is not taken for a leak.
         self._times = np.full((most_frames, 1 + len(STAGES)), np.nan, np.float32)
         self.judged = self.dropped = self.unjudged = self.changed = 0
-        self.first_ms, _, self._first_answer = self._call(first_frame)
+        self.first_ms, _, self._first_answer = self._call(frames[0])
 
     @property
     def times_ms(self) -> np.ndarray:
@@ -73,15 +73,15 @@ class RingCamera(SoakCamera):
     """A few decoded frames, in turn."""
 
     def __init__(self, model: AnyModel, frames: list[np.ndarray], fps: float, seconds: float) -> None:
-        super().__init__(model, frames[0], math.ceil(seconds * fps))
-        self._frames, self._fps = frames, fps
+        super().__init__(model, frames, math.ceil(seconds * fps))
+        self._fps = fps
         self._answers = [self._call(frame)[2] for frame in frames]
 
     def soak(self, start: float, seconds: float, stop: threading.Event) -> None:
         tick = 0
         while tick < len(self._times) and not stop.wait(max(0, start + tick / self._fps - time.monotonic())):
-            index = tick % len(self._frames)
-            self._compare(self._judge(self._frames[index]), self._answers[index])
+            index = tick % len(self.frames)
+            self._compare(self._judge(self.frames[index]), self._answers[index])
             tick = max(tick + 1, math.floor((time.monotonic() - start) * self._fps))
         self.dropped = len(self._times) - self.judged
 
@@ -99,8 +99,7 @@ class StreamCamera(SoakCamera):
                 raise InputError(
                     f"--source gives no picture: {ADVICE.get(source.problem) or source.trouble or 'silent'}"
                 )
-        self._first_frame = picture.pixels()
-        super().__init__(model, self._first_frame, math.ceil(seconds * _FASTEST_STREAM_FPS))
+        super().__init__(model, [picture.pixels()], math.ceil(seconds * _FASTEST_STREAM_FPS))
         time.sleep(_SETTLE_SECONDS)
 
     def soak(self, start: float, seconds: float, stop: threading.Event) -> None:
@@ -115,7 +114,7 @@ class StreamCamera(SoakCamera):
             if problem := self.source.problem:
                 self.troubles.add(ADVICE[problem])
         self.dropped = self.source.dropped - dropped_before
-        self._compare(self._call(self._first_frame)[2], self._first_answer)
+        self._compare(self._call(self.frames[0])[2], self._first_answer)
 
 
 def soak(cameras: list[SoakCamera], seconds: float) -> tuple[float, float]:

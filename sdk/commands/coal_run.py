@@ -25,6 +25,7 @@ _runtime_options = options(
     click.option("--backend", type=click.Choice(TARGETS), default="auto"),
     click.option("--precision", type=click.Choice(["auto", *PRECISIONS]), default="auto"),
     click.option("--threads", type=click.IntRange(1, 256), help="CPU threads for the network."),
+    click.option("--threshold", type=Positive(), help="For an inspector: alarm above this score, not the model's own."),
     json_option,
 )
 
@@ -70,7 +71,7 @@ def predict(model: Path, source: Path, output: Path, labelme: bool, as_json: boo
 @click.option("-o", "--output", "--report", type=PATH, help="A folder for report.html and its pictures.")
 @_runtime_options
 def evaluate(model: Path, data: Path, split: str | None, output: Path | None, as_json: bool, **runtime: Any) -> None:
-    """Score MODEL on the labelled DATA."""
+    """Score MODEL on the labelled DATA. Exits 1 for an inspector that misses plain test objects."""
     from runtime import Classifier, Segmenter
     from sdk.evaluation.classifier import evaluate_classifier
     from sdk.evaluation.inspector import evaluate_inspector
@@ -84,7 +85,8 @@ def evaluate(model: Path, data: Path, split: str | None, output: Path | None, as
             figures, lines = evaluate_classifier(opened, data, split, output)
         else:
             figures, lines = evaluate_inspector(opened, data, output)
-    report(as_json, figures, [*lines, f"Report: {output / 'report.html'}"] if output else lines)
+    passed = figures.get("passed", True)
+    report(as_json, figures, [*lines, f"Report: {output / 'report.html'}"] if output else lines, passed)
 
 
 @main.command()
@@ -151,7 +153,7 @@ def monitor(config: Path) -> None:
 @click.option("--apply", is_flag=True, help="Store the suggested threshold; a running monitor takes it up.")
 @json_option
 def replay(config: Path, video: Path, camera: str | None, apply: bool, as_json: bool) -> None:
-    """Count the false stops in VIDEO of normal running, and find the threshold for the allowed number a shift."""
+    """Count the false stops in VIDEO of normal running, and suggest a threshold that loses no test object."""
     from sdk.monitor import replay as application
     from sdk.monitor.config import load_config
     from sdk.page import text_table
@@ -161,7 +163,8 @@ def replay(config: Path, video: Path, camera: str | None, apply: bool, as_json: 
     if len(chosen) != 1:
         raise click.UsageError(f"give --camera as one of {', '.join(one.name for one in site.camera)}")
     figures = application.replay(chosen[0], video, site.log.folder, apply)
-    report(as_json, figures, text_table(list(figures.items())), figures["passed"])
+    table = text_table([(name, value) for name, value in figures.items() if name not in ("blind", "stops", "outliers")])
+    report(as_json, figures, [*application.replay_lines(figures), *table], figures["passed"])
 
 
 @main.command()

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from sdk.monitor.config import BeltConfig
+from sdk.monitor.tracks import GONE_SECONDS, Sighting, Track, Tracker
 
-# An object that is buried for a moment is still the same object.
-GONE_SECONDS = 0.5
+# Flare comes and goes for minutes in one place, and is logged once in this time.
+_FAINT_REPEAT_SECONDS = 60.0
 
 
 class BeltAlarm:
@@ -16,23 +18,33 @@ class BeltAlarm:
         self.config = config
         self.latched = latched  # the event that must be acknowledged
         self.first_seen: float | None = None  # when the earliest unacknowledged object came into view
-        self._window: deque[tuple[float, bool]] = deque(maxlen=config.of)
-        self._following = False
+        self.tracker = Tracker(config.confirm, config.of)
+        self._times: deque[float] = deque(maxlen=config.of)
         self._clean_frames, self._clean_since = 0, 0.0
+        self._faint_logged_at = -math.inf
 
-    def update(self, seen_at: float, foreign: bool, new_event: Callable[[], int]) -> bool:
-        """Take one judged frame. True if it confirms a new object, whose number comes from `new_event`."""
-        self._window.append((seen_at, foreign))
+    def update(self, seen_at: float, sightings: Sequence[Sighting], new_event: Callable[[Track], int]) -> list[Track]:
+        """Take one judged frame. Gives the tracks that it made events of, with numbers from `new_event`."""
+        self._times.append(seen_at)
+        raised = []
+        for track in self.tracker.update(seen_at, sightings):
+            if track.is_object:
+                self.first_seen = track.first_seen if self.first_seen is None else self.first_seen
+                self.latched = track.event = new_event(track)
+            elif seen_at - self._faint_logged_at >= _FAINT_REPEAT_SECONDS:
+                self._faint_logged_at, track.event = seen_at, new_event(track)
+            else:
+                continue
+            raised.append(track)
+        foreign = any(track.hits[-1] and track.verdict != "faint" for track in self.tracker.tracks)
         if foreign or not self._clean_frames:
             self._clean_since = seen_at
         self._clean_frames = 0 if foreign else self._clean_frames + 1
-        self._following &= not self.view_is_empty
-        hits = [time for time, hit in self._window if hit]
-        if self._following or len(hits) < self.config.confirm:
-            return False
-        self.first_seen = hits[0] if self.first_seen is None else self.first_seen
-        self._following, self.latched = True, new_event()
-        return True
+        return raised
+
+    @property
+    def stationary_in_view(self) -> bool:
+        return any(track.verdict in ("stationary", "faint") for track in self.tracker.tracks)
 
     def interrupt(self) -> None:
         """The picture was lost, so earlier clean frames no longer show that the view is empty."""
@@ -40,18 +52,18 @@ class BeltAlarm:
 
     @property
     def ready(self) -> bool:
-        return len(self._window) == self.config.of
+        return len(self._times) == self.config.of
 
     @property
     def view_is_empty(self) -> bool:
-        return self._clean_frames >= self.config.of and self._window[-1][0] - self._clean_since >= GONE_SECONDS
+        return self._clean_frames >= self.config.of and self._times[-1] - self._clean_since >= GONE_SECONDS
 
     def keeps_up(self, speed_m_s: float | None) -> bool:
         """Whether frames are judged often enough that nothing can cross the view unconfirmed."""
         speed, length = speed_m_s or self.config.speed_m_s, self.config.view_length_m
-        if not speed or not length or len(self._window) < 2:
+        if not speed or not length or len(self._times) < 2:
             return True
-        interval = (self._window[-1][0] - self._window[0][0]) / (len(self._window) - 1)
+        interval = (self._times[-1] - self._times[0]) / (len(self._times) - 1)
         return interval * self.config.confirm <= length / speed
 
     def seconds_to_stop_point(self, now: float, speed_m_s: float | None) -> float | None:

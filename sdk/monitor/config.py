@@ -51,6 +51,7 @@ class Table(BaseModel):
 
 
 class BeltConfig(Table):
+    threshold: Positive | None = None
     confirm: int = Field(default=3, ge=1)
     of: int = Field(default=5, ge=1, le=250)
     speed_m_s: Positive | None = None

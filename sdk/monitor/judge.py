@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,12 +15,14 @@ import numpy as np
 from runtime import InputError, Inspector, Segmenter
 from runtime.frames import resize_mask
 from sdk.models import open_model
+from sdk.monitor.commissioned import stored_threshold
 from sdk.monitor.config import BeltConfig, CameraConfig, FaceConfig
 from sdk.monitor.horizon import COLUMNS, Horizon, Seam
+from sdk.monitor.lookout import look
+from sdk.monitor.marks import Marks
+from sdk.monitor.self_test import SelfTest
 from sdk.monitor.watch import Observation
 from sdk.pictures import mask_overlay
-
-THRESHOLDS = "thresholds.json"
 
 
 class Finding(NamedTuple):
@@ -31,45 +32,41 @@ class Finding(NamedTuple):
     horizon: Horizon | None = None
 
 
-def replayed_thresholds(folder: Path) -> dict[str, float]:
-    try:
-        return {key: float(value) for key, value in json.loads((folder / THRESHOLDS).read_bytes()).items()}
-    except FileNotFoundError:
-        return {}
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"{folder / THRESHOLDS}: damaged; delete it and run `coal-run replay` again") from error
-
-
 class Judge:
     def __init__(self, config: CameraConfig, log_folder: Path, threads: int | None = None) -> None:
-        options = {"backend": config.backend, "precision": config.precision, "deadline_ms": config.deadline_ms}
+        options: dict[str, Any] = {
+            "backend": config.backend,
+            "precision": config.precision,
+            "deadline_ms": config.deadline_ms,
+        }
         model = open_model(config.model, "segmenter", "inspector", threads=config.threads or threads, **options)
         assert isinstance(model, Segmenter | Inspector)
         self.model = model
         self.belt, self.face, self.threshold = config.belt or BeltConfig(), config.face or FaceConfig(), math.nan
         self.region = self.model.region if isinstance(self.model, Inspector) else None  # None on a face
-        # A replayed threshold holds only for the build and the confirmation that it was found with.
-        self.threshold_key = f"{config.name}/{self.model.build.key}/{self.belt.confirm} of {self.belt.of}"
+        self.self_test: SelfTest | None = None
         if config.face if isinstance(self.model, Inspector) else config.belt:
             wrong = "face" if config.face else "belt"
             raise InputError(f"camera {config.name}: [camera.{wrong}] does not fit its model, a {self.model.task}")
         if isinstance(self.model, Inspector):
-            self.threshold = replayed_thresholds(log_folder).get(self.threshold_key, self.model.threshold)
+            chosen = self.belt.threshold or stored_threshold(log_folder, config.name, self.model)
+            self.threshold = self.model.threshold = chosen or self.model.threshold
+            self.self_test = SelfTest(self.model, config.fps)
         else:
             self._seam = Seam(self.model.classes, self.face.coal, self.face.rock, self.face.max_band)
 
-    def look(self, frame: np.ndarray, seen_at: float) -> Finding:
+    def look(self, frame: np.ndarray, seen_at: float, marks: Marks = ()) -> Finding:
         observation = Observation(seen_at, threshold=self.threshold)
-        result = self.model(frame)
-        if result.status != "ok":
-            return Finding(replace(observation, problem=result.status), lambda small: small)
-        if isinstance(self.model, Segmenter):
-            mask = result.mask  # type: ignore[union-attr]
-            horizon = self._seam.horizon(mask)
-            return Finding(observation, partial(_draw_face, mask, self.model.manifest.colours, horizon), None, horizon)
-        verdict = result.at_threshold(self.threshold)  # type: ignore[union-attr]
-        boxes = (verdict.boxes / np.tile(frame.shape[1::-1], 2)).round(4).tolist()
-        return Finding(replace(observation, score=verdict.score), partial(draw_boxes, boxes), boxes)
+        if isinstance(self.model, Inspector):
+            verdict, sightings = look(self.model, frame, marks)
+            if (status := verdict.status) == "ok":
+                boxes = (verdict.boxes / np.tile(frame.shape[1::-1], 2)).round(4).tolist()
+                observation = replace(observation, score=verdict.score, sightings=sightings)
+                return Finding(observation, partial(draw_boxes, boxes), boxes)
+        elif (status := (result := self.model(frame)).status) == "ok":
+            horizon, colours = self._seam.horizon(result.mask), self.model.manifest.colours
+            return Finding(observation, partial(_draw_face, result.mask, colours, horizon), None, horizon)
+        return Finding(replace(observation, problem=status), lambda small: small)
 
 
 def draw_boxes(boxes: list[list[float]], picture: np.ndarray) -> np.ndarray:

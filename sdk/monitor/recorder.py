@@ -142,6 +142,9 @@ class Recorder:
         self._archive.save(event, ".jpg", lambda path: write_image(path, snapshot()))
         self._new_events.append(event)
 
+    def keep_file(self, event: int, suffix: str, write: Callable[[Path], None]) -> None:
+        self._archive.save(event, suffix, write)
+
     def close(self) -> None:
         self._stop.set()
         self._thread.join(5)

@@ -31,7 +31,7 @@ def encode(status: Status, log_failing: bool = False) -> list[int]:
     block = [NO_VALUE] * BLOCK
     flags = (
         *(status.latched is not None, status.observe_only, status.in_view, status.stop_advised),
-        *(status.position_checked, status.machine_known, log_failing),
+        *(status.position_checked, status.machine_known, log_failing, status.stationary_in_view),
     )
     block[:11] = (
         int(status.state),

@@ -2,63 +2,123 @@
 
 from __future__ import annotations
 
-import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from tqdm import tqdm
 
 from runtime import InputError, Inspector
+from runtime.sensitivity.threshold import SHIFT_SECONDS, outliers, quiet_threshold
+from sdk.evaluation.sensitivity import try_on_frames
 from sdk.monitor.belt import BeltAlarm
+from sdk.monitor.commissioned import highest_threshold, store_threshold
 from sdk.monitor.config import BeltConfig, CameraConfig
-from sdk.monitor.judge import THRESHOLDS, Judge, replayed_thresholds
-from train.readers.files import write_whole
+from sdk.monitor.judge import Judge
+from sdk.monitor.lookout import look
+from sdk.monitor.teacher import learnt_marks
+from sdk.monitor.tracks import Sighting
 from train.readers.sampling import Footage
-from train.threshold import LEAST_MARGIN, SHIFT_SECONDS, alarm_threshold
 
 _BLOCK_SECONDS = 2
 _FEWEST_SECONDS = 10
+_TRIAL_FRAMES = 40
+_MOST_LISTED = 20
 
 
-def count_stops(config: BeltConfig, scores: np.ndarray, fps: float, threshold: float) -> int:
-    alarm = BeltAlarm(config)
-    return sum(alarm.update(index / fps, score > threshold, lambda: 1) for index, score in enumerate(scores))
+class _Frame(NamedTuple):
+    video: str
+    seconds: float
+    score: float
+    sightings: list[Sighting]  # at the lowest threshold that may be chosen
+
+
+def _stops(config: BeltConfig, frames: list[_Frame], fps: float, threshold: float) -> list[_Frame]:
+    alarm, stops = BeltAlarm(config), []
+    for index, frame in enumerate(frames):
+        sightings = [sighting for sighting in frame.sightings if sighting.score > threshold]
+        stops += [frame for track in alarm.update(index / fps, sightings, lambda track: 1) if track.is_object]
+    return stops
+
+
+def _judged(model: Inspector, footage: Footage, marks: list) -> Iterator[_Frame]:
+    with tqdm(total=sum(video.frame_count for video in footage.videos), unit="frame", leave=False, disable=None) as bar:
+        for video in footage.videos:
+            for index, pixels in video.frames():
+                result, sightings = look(model, pixels, marks)
+                without_pixels = [Sighting(one.place, one.score, one.strong) for one in sightings]
+                yield _Frame(video.path.name, index / video.fps, result.score, without_pixels)
+                bar.update()
+
+
+def _listed(frames: list[_Frame]) -> list[dict[str, Any]]:
+    return [{"video": one.video, "seconds": round(one.seconds, 1), "score": one.score} for one in frames[:_MOST_LISTED]]
 
 
 def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = False) -> dict[str, Any]:
-    """With `apply`, the threshold that meets `belt.false_stops_per_shift` is stored for this camera and build."""
-    judge, videos = Judge(camera, log_folder), Footage(source).videos
-    if not isinstance(model := judge.model, Inspector) or not videos:
+    """With `apply`, the threshold nearest to `belt.false_stops_per_shift` that loses no test object is stored."""
+    judge, footage = Judge(camera, log_folder), Footage(source)
+    if not isinstance(model := judge.model, Inspector) or not footage.videos:
         raise InputError("a replay needs a camera with an inspector, and video of normal running")
-    model.deadline_ms, belt, fps = None, judge.belt, videos[0].fps
-    frames = (frame for video in videos for _, frame in video.frames())
-    progress = tqdm(frames, total=sum(video.frame_count for video in videos), unit="frame", leave=False, disable=None)
-    everything = np.fromiter((model(frame).score for frame in progress), np.float32)
-    scores = everything[np.isfinite(everything)]
-    if len(scores) < max(_FEWEST_SECONDS * fps, 2 * belt.of):
+    belt, fps, current = judge.belt, footage.videos[0].fps, model.threshold
+    if apply and belt.threshold:
+        raise InputError(f"camera {camera.name}: belt.threshold is set, and would override --apply; remove that key")
+    model.deadline_ms, model.threshold = None, min(current, model.default_threshold)
+    everything = list(_judged(model, footage, learnt_marks(log_folder, camera.name)))
+    frames = [frame for frame in everything if np.isfinite(frame.score)]
+    if len(frames) < max(_FEWEST_SECONDS * fps, 2 * belt.of):
         raise InputError(f"{source}: has under {_FEWEST_SECONDS} seconds that can be judged")
-    # A window confirms when its `confirm`-th highest score passes the threshold.
+
+    scores, block = np.array([frame.score for frame in frames]), round(_BLOCK_SECONDS * fps)
+    # A track needs at least that its window's `confirm`-th highest score passes the threshold.
     confirming = np.sort(sliding_window_view(scores, belt.of), axis=1)[:, -belt.confirm]
-    peaks = np.maximum.reduceat(confirming, np.arange(0, len(confirming), round(_BLOCK_SECONDS * fps)))
-    suggested = alarm_threshold(peaks, belt.false_stops_per_shift * _BLOCK_SECONDS / SHIFT_SECONDS)
-    suggested = max(suggested, LEAST_MARGIN * float(np.median(scores)))
-    shifts, stops = len(scores) / fps / SHIFT_SECONDS, count_stops(belt, scores, fps, judge.threshold)
+    starts, usual = np.arange(0, len(confirming), block), ~outliers(confirming)
+    peaks = np.maximum.reduceat(confirming * usual, starts)
+    quiet = quiet_threshold(peaks[peaks > 0], belt.false_stops_per_shift * _BLOCK_SECONDS / SHIFT_SECONDS)
+    suggested = float(np.clip(quiet, model.default_threshold, highest_threshold(model)))
+    hottest = (start + int(confirming[start : start + block].argmax()) for start in starts)
+    unusual = [frames[index + belt.of // 2] for index in hottest if not usual[index] and confirming[index] > suggested]
+
+    trial, normal_scores = try_on_frames(model, footage.sample(_TRIAL_FRAMES))
+    apply &= not trial.blindness(suggested, normal_scores) or suggested == model.default_threshold
     if apply:
-        thresholds = replayed_thresholds(log_folder) | {judge.threshold_key: suggested}
-        write_whole(log_folder / THRESHOLDS, json.dumps(thresholds, indent=2).encode())
+        store_threshold(log_folder, camera.name, model, suggested)
+    stops, stops_at_suggested = (_stops(belt, frames, fps, threshold) for threshold in (current, suggested))
+    in_force, stops_in_force = (suggested, stops_at_suggested) if apply else (current, stops)
+    shifts, blindness = len(frames) / fps / SHIFT_SECONDS, trial.blindness(in_force, normal_scores)
     return {
         "camera": camera.name,
-        "minutes": len(scores) / fps / 60,
-        "unjudged_frames": len(everything) - len(scores),
-        "threshold": judge.threshold,
-        "false_stops": stops,
-        "false_stops_per_shift": stops / shifts,
+        "minutes": len(frames) / fps / 60,
+        "unjudged_frames": len(everything) - len(frames),
+        "threshold": current,
+        "false_stops": len(stops),
+        "false_stops_per_shift": len(stops) / shifts,
         "allowed_per_shift": belt.false_stops_per_shift,
         "suggested_threshold": suggested,
-        "false_stops_at_suggested": count_stops(belt, scores, fps, suggested),
+        "limited_by_detection": quiet > suggested,
+        "false_stops_at_suggested": len(stops_at_suggested),
         "extrapolated": shifts * belt.false_stops_per_shift < 3,
+        "test_objects_caught": trial.share_caught(in_force),
+        "blind": blindness,
+        "stops": _listed(stops_in_force),
+        "outliers": _listed(sorted(unusual, key=lambda frame: -frame.score)),
         "applied": apply,
-        "passed": apply or stops / shifts <= belt.false_stops_per_shift,
+        "passed": not blindness and len(stops_in_force) / shifts <= belt.false_stops_per_shift,
     }
+
+
+def replay_lines(figures: dict[str, Any]) -> list[str]:
+    """What the figures mean, for above their table."""
+    lines = [f"BLIND: {figures['blind']}."] if figures["blind"] else []
+    if figures["limited_by_detection"]:
+        lines.append("So few false stops may take a threshold that loses test objects; detection wins.")
+    titles = {
+        "outliers": "These score far above the rest, and have no say in the threshold. Look at them for objects:",
+        "stops": "The belt would have stopped at:",
+    }
+    for key, title in titles.items():
+        if figures[key]:
+            lines += [title, *("  {video} at {seconds:g} s, score {score:.2f}".format(**one) for one in figures[key])]
+    return lines

@@ -13,18 +13,18 @@ from pathlib import Path
 
 import cv2
 
-from runtime import CoalEdgeError, InputError, Inspector
+from runtime import CoalEdgeError, InputError
 from runtime.backends.cpu import default_threads
 from runtime.folder import BUILDS, MANIFEST, RECORD
 from sdk.monitor.camera import Camera
+from sdk.monitor.commissioned import THRESHOLDS
 from sdk.monitor.config import CameraConfig, Config
 from sdk.monitor.events import EventLog
-from sdk.monitor.judge import THRESHOLDS, Judge
+from sdk.monitor.judge import Judge
 from sdk.monitor.modbus import ModbusLink
 from sdk.monitor.mqtt import SENT, MqttLink
 from sdk.monitor.recorder import Archive, Recorder
 from sdk.monitor.web import PageLink
-from train.threshold import SHIFT_SECONDS
 
 _log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.25
@@ -75,7 +75,7 @@ class Monitor:
             for running in self.cameras:
                 stack.push(lambda error, *_, running=running: running.stop(clean=error is None))
                 running.start()
-            for work in (self._keep_house, lambda: self._watch_models(stamps)):
+            for work in (self._keep_house, self._learn_marks, lambda: self._watch_models(stamps)):
                 (thread := threading.Thread(target=work, daemon=True)).start()
                 stack.callback(thread.join, 5)
             stack.callback(self._stop.set)
@@ -92,15 +92,6 @@ class Monitor:
         # More threads answer sooner but use more processor time, so they are only for a network that needs them.
         if not camera.threads and self._threads > 1 and judge.model.backend == "cpu" and _is_slow(judge, camera.fps):
             judge = Judge(camera, self.config.log.folder, self._threads)
-        model = judge.model
-        if isinstance(model, Inspector) and judge.threshold == model.threshold:
-            frames = model.manifest.training["false_alarm_rate"] * camera.fps * SHIFT_SECONDS
-            if frames > 2:
-                _log.warning(
-                    "%s: its threshold lets %.0f normal frames a shift alarm; run `coal-run replay`",
-                    camera.name,
-                    frames,
-                )
         return judge
 
     def _open_links(self, stack: ExitStack) -> None:
@@ -134,6 +125,13 @@ class Monitor:
             # A restart can mend a hung or failing engine, but not a dark or unplugged camera.
             if not any(status.reason in ("hung", "error") for status in statuses):
                 notify_systemd("WATCHDOG=1")
+
+    def _learn_marks(self) -> None:
+        while not self._stop.wait(_MODEL_POLL_SECONDS):
+            for camera in self.cameras:
+                # A full disk, or a model that is being swapped; the mark is tried again.
+                with suppress(CoalEdgeError, OSError):
+                    camera.learn_marks()
 
     def _model_stamp(self, camera: CameraConfig) -> list[tuple[Path, int, int]]:
         files = [*camera.model.glob("*.*"), camera.model / MANIFEST, *camera.model.glob(f"{BUILDS}/[!.]*/{RECORD}")]

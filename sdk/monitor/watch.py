@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 from sdk.monitor.belt import BeltAlarm
 from sdk.monitor.steering import Advice, Machine
+from sdk.monitor.tracks import Sighting, Track
 
 _STARTING_SECONDS = 5.0
 _HUNG_SECONDS = 1.0
@@ -27,7 +28,7 @@ class State(IntEnum):
 REASONS = (
     *("", "starting", "no_picture", "late", "dark", "blinded", "covered", "non_finite"),
     *("frozen", "moved", "too_few_frames", "roof_hidden", "hung", "error"),
-    *("wrong_password", "slow_decoder", "damaged_stream"),
+    *("wrong_password", "slow_decoder", "damaged_stream", "self_test_failed"),
 )
 
 
@@ -41,6 +42,7 @@ class Observation:
     threshold: float = math.nan
     latency_ms: float = math.nan
     advice: Advice | None = None
+    sightings: Sequence[Sighting] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Status:
     position_checked: bool
     machine_known: bool
     decoder: str
+    stationary_in_view: bool
 
     @property
     def stop_advised(self) -> bool:
@@ -99,19 +102,20 @@ class Watch:
         now = self._clock()
         return Machine(**{name: value for name, (time, value) in self._told.items() if now - time <= self._machine_s})
 
-    def observe(self, observation: Observation, new_event: Callable[[], int]) -> bool:
-        """True if this frame confirms a foreign object."""
+    def observe(self, observation: Observation, new_event: Callable[[Track], int]) -> list[Track]:
+        """The tracks that this frame has made events of."""
         gap = self._last is not None and observation.seen_at - self._last.seen_at > self._max_age_s
         self._last = observation
         usable = not observation.problem and self._clock() - observation.seen_at <= self._max_age_s
         self._heartbeat += usable
         if not self.alarm:
-            return False
+            return []
         if gap or not usable:
             self.alarm.interrupt()
-        foreign = observation.score > observation.threshold
         # A picture that is stale or off its mark cannot show a clear belt, but it can still show an object.
-        return (usable or foreign) and self.alarm.update(observation.seen_at, foreign, new_event)
+        if not usable and not observation.sightings:
+            return []
+        return self.alarm.update(observation.seen_at, observation.sightings, new_event)
 
     def acknowledge(self, event: int) -> str | None:
         """None if the latch is released, and else the reason: not_latched, in_view or cannot_see."""
@@ -161,4 +165,5 @@ class Watch:
             self.position_checked,
             machine != Machine(),
             self.decoder,
+            bool(alarm and alarm.stationary_in_view),
         )

@@ -25,7 +25,17 @@ from sdk.monitor.recorder import media_path
 from sdk.strict_json import to_json
 from train.readers.images import as_bgr, read_image
 
-_SHOWN = (*LATCHING, "acknowledged", "marked_false", "model_swapped", "model_refused", "position_learnt")
+_SHOWN = (
+    *LATCHING,
+    "stationary",
+    "acknowledged",
+    "marked_false",
+    "mark_learnt",
+    "mark_refused",
+    "model_swapped",
+    "model_refused",
+    "position_learnt",
+)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",

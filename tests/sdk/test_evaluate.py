@@ -76,3 +76,13 @@ def test_normal_frames_alone_give_a_false_alarm_rate(inspector, belt):
 def test_names_stay_text_in_a_page(tmp_path):
     write_page(tmp_path / "page.html", "<script>", [Section("<script>", "<script>", [["<script>"], ["<script>"]])])
     assert "<script>" not in (tmp_path / "page.html").read_text()
+
+
+def test_a_blind_inspector_fails_evaluate_and_conformance(inspector, belt, tmp_path):
+    assert evaluate(inspector, belt)["passed"]
+    options = "--backend", "cpu", "--threshold", 50
+    assert "This model is blind" in run("coal-run", "evaluate", inspector, belt, *options, code=1).stdout
+    quick = "--seconds", 1, "--fps", 2, "--budget-ms", 5000
+    checks = report("coal-run", "conformance", inspector, *options, *quick, code=1)["checks"]
+    assert [check["name"] for check in checks if not check["passed"]] == ["test objects"]
+    assert report("coal-run", "predict", inspector, belt / "test" / "plank", "-o", tmp_path, *options)["alarms"] == 0

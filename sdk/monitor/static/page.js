@@ -25,6 +25,11 @@ const WORDS = {
   wrong_password: ["Wrong password for the camera", "摄像机密码错误"],
   slow_decoder: ["The video cannot be decoded in time", "视频解码速度不足"],
   damaged_stream: ["Video packets were lost", "视频数据包丢失"],
+  self_test_failed: ["Self-test failed: an object could be missed", "自检未通过：可能漏检异物"],
+  stationary: ["Something faint stays in one place", "有微弱异常停在原处"],
+  not_moving: ["not moving: jammed, or a long rip", "未随皮带移动：卡料或纵向撕裂"],
+  mark_learnt: ["False alarm learnt", "已学习该误报"],
+  mark_refused: ["False alarm not learnt", "未能学习该误报"],
   latched: ["Alarm latched", "报警已锁存"],
   observe_only: ["Observing only", "仅观察模式"],
   acknowledge: ["Acknowledge event", "确认事件"],
@@ -125,6 +130,7 @@ function showCamera(camera, index) {
   card.part("h2").textContent = camera.name;
   card.part(".state").textContent = word(camera.state);
   const notes = [latched && "latched", camera.state !== "starting" && camera.reason, camera.observe_only && "observe_only"];
+  if (camera.stationary_in_view && !latched) notes.push("stationary");
   card.part(".reason").textContent = notes.filter(Boolean).map(word).join(" · ");
   card.part(".acknowledge").hidden = !latched;
   card.part(".acknowledge").textContent = `${word("acknowledge")} ${latched}`;
@@ -147,11 +153,12 @@ function showCamera(camera, index) {
 function eventRow(event, markedFalse) {
   const link = (suffix, content) => element("a", { href: `events/${event.id}.${suffix}`, target: "_blank" }, content);
   const markFalse = () => ask(`api/events/${event.id}/false`, "POST");
+  const jammed = event.kind === "object" && event.detail.moving === false;
   const cells = [
     event.id,
     new Date(event.time).toLocaleString(document.documentElement.lang),
     event.camera,
-    [word(event.kind), event.about, event.detail.source, event.detail.reason].filter(Boolean).join(" · "),
+    [word(event.kind), jammed && word("not_moving"), event.about, event.detail.source, event.detail.reason].filter(Boolean).join(" · "),
     event.snapshot ? link("jpg", element("img", { src: `events/${event.id}.jpg`, alt: "" })) : "",
     event.clip ? link("mp4", word("clip")) : "",
     event.kind === "object" && !markedFalse ? element("button", { onclick: markFalse }, word("mark_false")) : "",

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from runtime.sensitivity.pieces import Piece
 from services import free_port
 from train.simulation.belt import write_belt_video
 from train.simulation.face import write_face_video
@@ -12,7 +13,7 @@ from train.simulation.face import write_face_video
 @pytest.fixture(scope="session")
 def videos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("videos")
-    write_belt_video(folder / "plank.mp4", 20, seed=0, width=320, height=180, plank_at=1)
+    write_belt_video(folder / "plank.mp4", 20, seed=0, width=320, height=180, objects={0.5: Piece("plank", "bright")})
     write_face_video(folder / "face.mp4", 4, seed=2, width=256, height=144)
     return folder
 

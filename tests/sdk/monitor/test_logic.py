@@ -8,31 +8,35 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runtime.belt_plane import BeltBox
 from runtime.region import Region
 from sdk.monitor import registers
 from sdk.monitor.belt import BeltAlarm
 from sdk.monitor.config import BeltConfig
 from sdk.monitor.picture_checks import Freeze, Landmarks, landmark_area
 from sdk.monitor.sources.stream import Lag
+from sdk.monitor.tracks import Sighting
 from sdk.monitor.watch import Observation, State, Watch
 from train.simulation.belt import REGION, belt_frames
 
 
 class Belt:
     def __init__(self, latched=None, **config):
-        self.now, self.events = 100.0, []
+        self.now, self.events, self.travel = 100.0, [], 0.0
         self.watch = Watch("belt", lambda: self.now, 0.5, 3, BeltAlarm(BeltConfig(**config), latched))
 
     def see(self, frames, interval=0.04):
-        """A frame for each character: . normal, X foreign, d dark, e an error."""
+        """A frame for each character: . normal, X an object that moves on, d dark, e an error."""
         for frame in frames:
             self.now += interval
             problem = {"d": "dark", "e": "error"}.get(frame, "")
             score = np.nan if problem else 2 * (frame == "X")
-            self.watch.observe(Observation(self.now, problem, score, 1), self.new_event)
+            self.travel += 0.1 * (not problem)
+            sightings = [Sighting(BeltBox(0.4, self.travel, 0.5, self.travel + 0.1), 2)] * (frame == "X")
+            self.watch.observe(Observation(self.now, problem, score, 1, sightings=sightings), self.new_event)
         return self.watch.status()
 
-    def new_event(self):
+    def new_event(self, track):
         self.events.append(self.now)
         return len(self.events)
 

@@ -20,10 +20,13 @@ from pyModbusTCP.client import ModbusClient
 
 import services
 from commands import report, run
+from runtime import Inspector
 from runtime.backends.cpu import CpuBackend
 from runtime.folder import GRAPH
+from sdk.monitor.commissioned import highest_threshold, store_threshold
 from sdk.monitor.config import load_config
 from sdk.monitor.events import EventReader
+from sdk.monitor.judge import Judge
 from sdk.monitor.registers import NO_VALUE
 from sdk.monitor.service import Monitor
 from sdk.monitor.watch import State
@@ -77,7 +80,7 @@ def test_an_object_from_camera_to_plc_and_back(site, segmenter, videos):
         assert subprocess.check_output(reader, text=True).splitlines()[:2] == ["stop the belt", "belt may run"]
     assert kinds(site) == ["object", "acknowledged"]
     assert monitor.log.newest(1, ["acknowledged"])[0]["detail"] == {"source": "modbus 127.0.0.1"}
-    snapshot, clip = sorted((monitor.log.folder / "media").iterdir())
+    snapshot, clip, _ = sorted((monitor.log.folder / "media").iterdir())
     assert (snapshot.suffix, Video(clip).frame_count > 4) == (".jpg", True)
 
 
@@ -163,13 +166,35 @@ def test_a_bad_model_is_refused_and_a_good_one_swapped_in_without_a_gap(site, be
         assert (camera.judge is not old, states) == (True, {State.CLEAR})
 
 
-def test_replay_counts_stops_and_sets_the_threshold(site, belt, videos):
-    stopped = report("coal-run", "replay", site.write(), videos / "plank.mp4", code=1)
+def test_replay_shows_an_object_and_is_not_blinded_by_it(site, videos):
+    stopped = report("coal-run", "replay", site.write(), videos / "plank.mp4", "--apply", code=1)
     assert (stopped["false_stops"], stopped["false_stops_per_shift"]) == (1, pytest.approx(8 * 3600 / 20))
-    applied = report("coal-run", "replay", site.path, belt / "normal.mp4", "--apply")
-    assert (applied["false_stops_at_suggested"], applied["extrapolated"]) == (0, True)
+    assert (stopped["false_stops_at_suggested"], stopped["blind"], stopped["applied"]) == (1, "", True)
+    assert 0.5 < stopped["outliers"][0]["seconds"] < 2.5
     with Monitor(load_config(site.path)):
-        assert wait_for(lambda: read(site, 2) and read(site, 9)) == round(1000 * applied["suggested_threshold"])
+        wait_for(lambda: read(site) == State.ALARM)
+        assert read(site, 9) == round(1000 * stopped["suggested_threshold"])
+
+
+def test_replay_passes_normal_running(site, belt):
+    applied = report("coal-run", "replay", site.write(), belt / "normal.mp4", "--apply")
+    assert (applied["false_stops_at_suggested"], applied["extrapolated"]) == (0, True)
+
+
+def test_a_commissioned_threshold_outlives_a_new_confirmation_and_build(site):
+    folder, model = site.path.parent / "monitor-log", Inspector(site.model, "cpu")
+
+    def in_force(more=""):
+        return Judge(load_config(site.write(camera=more)).camera[0], folder).threshold
+
+    store_threshold(folder, "belt", model, chosen := model.threshold - 0.1)
+    assert in_force("[camera.belt]\nconfirm = 2") == pytest.approx(chosen)
+    shift = report("coal-export", "build", site.model, "--target", "cpu")["threshold"] - model.threshold
+    assert in_force("precision = 'fp16'") == pytest.approx(chosen + shift)
+    assert in_force("[camera.belt]\nthreshold = 7") == 7
+    for released, expected in ((chosen, chosen), (63.5, highest_threshold(model))):
+        (folder / "thresholds.json").write_text(json.dumps({f"belt/{model.build.key}/4 of 9": released}))
+        assert in_force() == pytest.approx(expected)
 
 
 def test_a_model_for_the_other_job_is_refused(site):

@@ -1,0 +1,149 @@
+"""Following what the inspector sees from frame to frame, so that one object makes one event."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Literal
+
+from runtime.belt_plane import BeltBox
+
+# An object that is buried for a moment is still the same object.
+GONE_SECONDS = 0.5
+# Lengths are in belt widths.
+_FASTEST_BELT = 8.0  # a second: 6.5 m/s on a belt of 0.8 m
+_LANE_SLACK, _ALONG_SLACK = 0.06, 0.15  # a box is no more exact than this, and one rod may give several
+_LEAST_TRAVEL = 0.1
+_STEADY_SHARE = 0.6  # of its way that an object must have made in one direction
+_STILL_SECONDS = 0.4  # in which even a slow belt moves by `_LEAST_TRAVEL`
+_HISTORY_SECONDS = 1.0
+_ROD_LENGTH, _ROD_ASPECT = 0.25, 2.5  # the least, for the box around a rod or a rip
+
+Verdict = Literal["moving", "stationary", "faint"]
+"""The first two are objects. "faint" stays put and looks like light: flare, or a shadow."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One box over the threshold."""
+
+    place: BeltBox
+    score: float
+    strong: bool = False  # it scores as a rod does, and clearly over the threshold
+    view: Any = None  # its pixels, in case an operator marks it false
+
+
+@dataclass(eq=False)
+class Track:
+    first_seen: float
+    history: deque[tuple[float, BeltBox]] = field(default_factory=deque)
+    hits: deque[bool] = field(default_factory=deque)  # in the newest frames
+    sightings: list[Sighting] = field(default_factory=list)  # in the newest frame that had any
+    score: float = 0
+    strong: bool = False
+    confirmed: bool = False  # seen in enough frames to need a verdict
+    verdict: Verdict | None = None
+    event: int | None = None
+
+    @property
+    def place(self) -> BeltBox:
+        return self.history[-1][1]
+
+    @property
+    def last_seen(self) -> float:
+        return self.history[-1][0]
+
+    @property
+    def is_object(self) -> bool:
+        return self.verdict in ("moving", "stationary")
+
+    def distance(self, now: float, place: BeltBox) -> float:
+        """How far `place` is from where this track should be by now; infinite if it cannot be the same thing."""
+        own, elapsed = self.place, now - self.last_seen
+        if _gap(own.left, own.right, place.left, place.right) > _LANE_SLACK:
+            return math.inf
+        (then, earlier), step, slack = self.history[0], 0.0, _FASTEST_BELT * elapsed
+        if len(self.history) > 2 and self.last_seen > then:
+            step = (own.middle - earlier.middle) / (self.last_seen - then) * elapsed
+            slack = abs(step)  # while an object enters the view, its middle moves at half of its speed
+        gap = _gap(own.start + step, own.end + step, place.start, place.end)
+        return gap if gap <= _ALONG_SLACK + slack else math.inf
+
+    def add(self, now: float, sightings: list[Sighting]) -> None:
+        lefts, starts, rights, ends = zip(*(sighting.place for sighting in sightings), strict=True)
+        self.history.append((now, BeltBox(min(lefts), min(starts), max(rights), max(ends))))
+        while len(self.history) > 3 and now - self.history[0][0] > _HISTORY_SECONDS:
+            self.history.popleft()
+        self.sightings = sightings
+        self.score = max(self.score, *(sighting.score for sighting in sightings))
+        self.strong |= any(sighting.strong for sighting in sightings)
+
+    def judge(self, now: float) -> Verdict | None:
+        """None while it is too early to tell."""
+        middles = [place.middle for _, place in self.history]
+        travel, way = abs(middles[-1] - middles[0]), sum(abs(b - a) for a, b in pairwise(middles))
+        if travel >= max(_LEAST_TRAVEL, _STEADY_SHARE * way):
+            return "moving"
+        if now - self.first_seen < _STILL_SECONDS:
+            return None
+        short, long = sorted(self.place.size)
+        long_and_thin = long >= max(_ROD_LENGTH, _ROD_ASPECT * short)
+        return "stationary" if self.strong or long_and_thin else "faint"
+
+
+class Tracker:
+    """A track is confirmed by `confirm` sightings in `of` frames. What it then does gives its verdict."""
+
+    def __init__(self, confirm: int, of: int) -> None:
+        self._confirm, self._of = confirm, of
+        self.tracks: list[Track] = []
+        self._strong_frames: deque[bool] = deque(maxlen=of)
+
+    def update(self, now: float, sightings: Sequence[Sighting]) -> list[Track]:
+        """Take one judged frame. Gives the tracks whose verdict is new."""
+        seen = self._assign(now, sightings)
+        for track in self.tracks:
+            if track in seen:
+                track.add(now, seen[track])
+            track.hits.append(track in seen)
+            track.confirmed |= sum(track.hits) >= self._confirm
+        self._confirm_strong_frames(seen)
+        changed = []
+        for track in self.tracks:
+            if track.confirmed and not track.is_object:
+                verdict = "moving" if self._confirm == 1 else track.judge(now)  # one sighting can show no motion
+                if verdict not in (None, track.verdict):
+                    track.verdict = verdict
+                    changed.append(track)
+        # At a low frame rate, half a second may be only a frame or two.
+        self.tracks = [t for t in self.tracks if now - t.last_seen <= GONE_SECONDS or (any(t.hits) and not t.confirmed)]
+        return changed
+
+    def _assign(self, now: float, sightings: Sequence[Sighting]) -> dict[Track, list[Sighting]]:
+        seen: dict[Track, list[Sighting]] = {}
+        new: list[Track] = []
+        for sighting in sightings:
+            distances = {track: track.distance(now, sighting.place) for track in (*self.tracks, *new)}
+            track = min(distances, key=distances.__getitem__, default=None)
+            if track is None or distances[track] == math.inf:
+                new.append(track := Track(now, deque([(now, sighting.place)]), deque(maxlen=self._of)))
+            seen.setdefault(track, []).append(sighting)
+        for track in new:
+            track.history.clear()
+        self.tracks += new
+        return seen
+
+    def _confirm_strong_frames(self, seen: dict[Track, list[Sighting]]) -> None:
+        """Something plain that tumbles, or jumps between frames, makes no track. It must not get through for that."""
+        strong = [track for track, sightings in seen.items() if any(sighting.strong for sighting in sightings)]
+        self._strong_frames.append(bool(strong))
+        followed = any(track.confirmed and track.strong for track in self.tracks)
+        if strong and not followed and sum(self._strong_frames) >= self._confirm:
+            strong[0].confirmed, strong[0].first_seen = True, min(track.first_seen for track in self.tracks)
+
+
+def _gap(start: float, end: float, other_start: float, other_end: float) -> float:
+    return max(other_start - end, start - other_end, 0)
