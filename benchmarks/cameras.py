@@ -22,6 +22,7 @@ from pathlib import Path
 
 import av
 import cv2
+import numpy as np
 import onnxruntime
 
 from harness import ROOT, show
@@ -35,7 +36,8 @@ import services
 
 # As IP cameras ship: High profile, no B-frames, a constant 4 Mbit/s.
 CAMERA = "-vf scale=1920:1080,noise=alls=4:allf=t -t 8 -preset veryfast -bf 0 -maxrate 4M -bufsize 4M -pix_fmt yuv420p"
-HELD_FPS, SETTLE_SECONDS = 24.5, 4
+HELD_FPS, SETTLE_SECONDS = 24, 2
+ROUNDS = 3
 Counts = Callable[[], list[int]]
 
 
@@ -86,6 +88,7 @@ CONTENDERS = {
 def measure(name: str, address: str, model: Path, cameras: int, seconds: float, one_core: bool) -> tuple[float, float]:
     """The cores used, and the frame rate of the slowest camera."""
     counts = CONTENDERS[name](address, model, cameras)
+    services.wait_for(lambda: min(counts()) > 25, 120)  # OpenCV opens one camera at a time
     if one_core:  # all threads, including those that a library has pinned
         for thread in Path("/proc/self/task").iterdir():
             os.sched_setaffinity(int(thread.name), {0})
@@ -119,7 +122,7 @@ def cameras_held(name: str, address: str, model: Path, guess: int, seconds: floa
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("demo", type=Path, nargs="?", default=ROOT / "demo")
-    arguments.add_argument("--seconds", type=float, default=10)
+    arguments.add_argument("--seconds", type=float, default=5)
     arguments.add_argument("--scenes", nargs="+", default=["face", "belt"])
     arguments.add_argument("--cost-only", action="store_true", help="leave out the cameras that a core holds")
     options = arguments.parse_args()
@@ -131,11 +134,16 @@ def main() -> None:
             address, model, rows = f"rtsp://viewer:secret@127.0.0.1:{port}/{scene}", demo / scene, []
             with services.publisher(video, port, scene):
                 time.sleep(1)
-                for name in CONTENDERS:
-                    cores, fps = in_new_process(name, address, model, 1, options.seconds, False)
-                    rows.append([name, fps, cores, cores / (rows[0][2] if rows else cores)])
+                # They take turns, so that a busy moment hits all of them.
+                rounds = [
+                    [in_new_process(name, address, model, 1, options.seconds, False) for name in CONTENDERS]
+                    for _ in range(ROUNDS)
+                ]
+                medians = np.median(rounds, axis=0).tolist()
+                for name, (cores, fps) in zip(CONTENDERS, medians, strict=True):
+                    rows.append([name, fps, cores, cores / medians[0][0]])
                     if not options.cost_only and name != "decoding alone":
-                        rows[-1].append(cameras_held(name, address, model, max(1, int(1 / cores)), options.seconds / 2))
+                        rows[-1].append(cameras_held(name, address, model, max(1, int(1 / cores)), options.seconds))
             heading = "", "fps", "cores", "x decoding", "cameras on one core"
             show(f"one {scene} camera", [heading, *([*row, ""][:5] for row in rows)])
 
