@@ -59,6 +59,8 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
         f"Training {settings.arch} at {width}x{height} on {len(frames.taught)} normal frames and {len(frames.faults)} "
         f"labelled faults, with {len(frames.held)} held out and {frames.left_out} left out as dark, blinded or covered."
     )
+    if frames.source != data:
+        run.say(f"The normal frames are those in {frames.source}.")
     torch.manual_seed(settings.seed)
     lesson: InspectionLesson
     if fast:

@@ -61,7 +61,8 @@ def choose_threshold(levels: Levels, normal_scores: np.ndarray, rate: float, rea
     Video in `real_time` shows the belt as the monitor will see it. There the small pieces may not take the threshold
     down among the normal frames: a belt that stops every few seconds has its alarm switched off.
     """
-    small = small_piece_limit(levels, normal_scores)
-    if real_time:
-        small = max(small, quiet_threshold(normal_scores, _BEARABLE_RATE))
-    return min(quiet_threshold(normal_scores, rate), essential_limit(levels), small)
+    bearable = quiet_threshold(normal_scores, _BEARABLE_RATE)
+    small = max(small_piece_limit(levels, normal_scores), bearable if real_time else -math.inf)
+    # Even where another kind is lost, no kind is given up that can be had for a bearable number of false alarms.
+    affordable = [level for kind in KINDS if (level := levels[plainest(levels, kind)]) >= bearable]
+    return min(quiet_threshold(normal_scores, rate), essential_limit(levels), small, *affordable)

@@ -13,7 +13,7 @@ from runtime.sensitivity.pieces import PIECES, BeltPainter, Piece
 
 CAUGHT_SHARE = 0.9  # of its tries, for a piece to count as caught
 # Every inspector must catch these, in whichever of dark and bright stands out from its belt.
-ESSENTIAL_KINDS = ("bolt", "rod", "plate", "plank", "lump")
+ESSENTIAL_KINDS = ("rod", "plate", "plank", "lump")
 PLAIN_TONES = ("dark", "bright")
 # Below this an essential kind is missed beyond the chance of a short trial, and the model is called blind.
 _BLIND_SHARE = 0.7

@@ -76,3 +76,11 @@ def test_blur_and_fog_are_measured_and_reach_the_piece():
         for optics in (Optics(), Optics(blur=0.02), Optics(transmission=0.3))
     )
     assert max(blurred, foggy) < clear / 2
+
+
+def test_a_lost_nut_does_not_cost_the_bolt_and_a_lost_bolt_does_not_make_every_frame_alarm():
+    def threshold(bolt):
+        own = {"nut": 0.8, "bolt": bolt}
+        return choose_threshold({piece: own.get(piece.kind, 6.0) for piece in PIECES}, NORMAL, 1e-5, True)
+
+    assert threshold(1.5) == 1.5 < quiet_threshold(NORMAL, 1e-5) == threshold(0.9)

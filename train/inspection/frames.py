@@ -34,6 +34,7 @@ _GAP_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Frames:
+    source: Path
     normal: Store
     taught: np.ndarray
     held: np.ndarray
@@ -137,6 +138,7 @@ def load_frames(
     fps = max((video.fps for video in footage.videos), default=None)
     blurs, contrasts = np.array([optics[index] for index in usable if index in optics] or [(0, 0)]).T
     return Frames(
+        source=source,
         normal=normal,
         taught=usable[~near],
         held=usable[held],
