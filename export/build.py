@@ -20,7 +20,7 @@ from runtime.backends import Backend, median_ms
 from runtime.backends.cpu import CpuBackend, cpu_name, import_onnxruntime
 from runtime.backends.tensorrt import TensorRtBackend
 from runtime.errors import CheckError, InputError, ModelError
-from runtime.folder import CALIBRATION, ENGINE, GATE, GRAPH, Build, ModelFolder, graph_name, verify
+from runtime.folder import CALIBRATION, ENGINE, GATE, GRAPH, NORMAL, Build, ModelFolder, graph_name, verify
 
 _TIMING_CACHE = "timing.cache"
 _ADVICE = {
@@ -105,6 +105,8 @@ def _make(folder: ModelFolder, build: Build, target: Target, own_frames: np.ndar
     manifest, for_engine = folder.manifest, target.name != "cpu"
     calibration = folder.samples(CALIBRATION, build.level)
     frames = calibration["frames"] if own_frames is None else own_frames
+    if own_frames is not None and manifest.task == "inspector":  # ranges from normal footage alone would clip objects
+        frames = np.concatenate([frames, calibration["frames"][calibration["labels"] != NORMAL]])
     model, float_layers = onnx.load(folder.path / graph_name(build.level)), []
     if build.precision == "fp16":
         float_layers = risky_layers(model, frames)

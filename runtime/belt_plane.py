@@ -39,7 +39,7 @@ class BeltPlane:
     """For pictures of `region`'s box at this size. Its arrays are `upright`, with a value for each row."""
 
     def __init__(self, region: Region, width: int, height: int) -> None:
-        self._sideways = region.runs_sideways
+        self._sideways = region.direction == "sideways"
         self.inside = self.upright(region.mask(width, height))
         counts = self.inside.sum(1, dtype=np.float32)
         self.widths = np.maximum(counts, _NARROWEST_SHARE * counts.max())

@@ -76,10 +76,8 @@ class Inspection(Result):
         cells[:, 2:] += cells[:, :2]
         x1, y1, x2, y2 = self._crop
         scale = np.tile(((x2 - x1) / heat.shape[1], (y2 - y1) / heat.shape[0]), 2)
-        # GANomaly's map peaks a little under its score.
-        return np.rint(cells * scale + (x1, y1, x1, y1)).astype(np.int32), peaks[hot] + np.float32(
-            max(self.score - peaks.max(), 0)
-        )
+        shortfall = np.float32(max(self.score - peaks.max(), 0))  # GANomaly's map peaks a little under its score
+        return np.rint(cells * scale + (x1, y1, x1, y1)).astype(np.int32), peaks[hot] + shortfall
 
     def at_threshold(self, threshold: float) -> Inspection:
         """The same result judged against another threshold."""

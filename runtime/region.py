@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import cv2
 import numpy as np
 
 from runtime.errors import InputError
+
+_AT_EDGE = 0.02  # of the frame; nobody clicks on the very edge
 
 
 class Region:
@@ -27,13 +30,15 @@ class Region:
         return self._high[0] - self._low[0], self._high[1] - self._low[1]
 
     @property
-    def runs_sideways(self) -> bool:
-        """Whether the belt crosses the picture from side to side. It leaves where the region meets the frame's edge."""
+    def direction(self) -> Literal["up and down", "sideways", "unknown"]:
+        """How the belt crosses the picture. It leaves where the region meets the frame's edge."""
         sides = np.abs(np.roll(self.corners, 1, 0) - self.corners)
-        at_edge = np.abs(self.corners - 0.5) > 0.48
-        along_edge = at_edge & np.roll(at_edge, 1, 0) & (sides < 0.02)
+        at_edge = np.abs(self.corners - 0.5) > 0.5 - _AT_EDGE
+        along_edge = at_edge & np.roll(at_edge, 1, 0) & (sides < _AT_EDGE)
         left_and_right, top_and_bottom = (sides[:, ::-1] * along_edge).sum(0)
-        return bool(left_and_right > top_and_bottom + 0.01)
+        if min(left_and_right, top_and_bottom) > 0.5 * max(left_and_right, top_and_bottom) - _AT_EDGE:
+            return "unknown"
+        return "sideways" if left_and_right > top_and_bottom else "up and down"
 
     def box(self, width: int, height: int) -> tuple[int, int, int, int]:
         """x1, y1, x2, y2 around the polygon, in a frame of this size. The network sees only this."""

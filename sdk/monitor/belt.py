@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from runtime.region import Region
 from sdk.monitor.config import BeltConfig
 from sdk.monitor.tracks import GONE_SECONDS, Sighting, Track, Tracker
 
@@ -14,11 +15,11 @@ _FAINT_REPEAT_SECONDS = 60.0
 
 
 class BeltAlarm:
-    def __init__(self, config: BeltConfig, latched: int | None = None) -> None:
+    def __init__(self, config: BeltConfig, latched: int | None = None, region: Region | None = None) -> None:
         self.config = config
         self.latched = latched  # the event that must be acknowledged
         self.first_seen: float | None = None  # when the earliest unacknowledged object came into view
-        self.tracker = Tracker(config.confirm, config.of)
+        self.tracker = Tracker(config.confirm, config.of, any_direction=not region or region.direction == "unknown")
         self._times: deque[float] = deque(maxlen=config.of)
         self._clean_frames, self._clean_since = 0, 0.0
         self._faint_logged_at = -math.inf

@@ -55,10 +55,11 @@ class Camera:
         region = judge.region
         stored = log.fact(f"landmarks/{self.name}")
         self._landmarks = Landmarks(landmark_area(region, config.landmark), np.array(stored) if stored else None)
-        alarm = BeltAlarm(judge.belt, log.latched(self.name)) if region else None
+        alarm = BeltAlarm(judge.belt, log.latched(self.name), region) if region else None
         self._watch = Watch(self.name, clock, config.max_age_ms / 1e3, machine_s, alarm)
         self._thread = threading.Thread(target=self._run, name=f"camera {self.name}", daemon=True)
         self._error = ""
+        self._evidence: tuple[Picture, list[list[float]] | None] | None = None  # the newest frame with boxes
 
     def start(self) -> None:
         if self._watch.alarm and self._log.fact(f"running/{self.name}"):
@@ -138,8 +139,10 @@ class Camera:
             self._error = repr(error)
             self._publish(Observation(seen_at, "hung" if isinstance(error, HungError) else "error"))
             return
-        for event in self._publish(observation, finding.boxes):
-            self.recorder.keep(event, picture.pixels)
+        # A verdict may come some frames after the thing was last seen.
+        self._evidence = (picture, finding.boxes) if finding.boxes or not self._evidence else self._evidence
+        for event in self._publish(observation, self._evidence[1]):
+            self.recorder.keep(event, self._evidence[0].pixels)
         if alarm := self._watch.alarm:
             for event, views in self._passages.update(seen_at, alarm.tracker.tracks):
                 self.recorder.keep_file(event, VIEWS, partial(write_views, views=views))

@@ -15,9 +15,10 @@ from runtime.sensitivity.threshold import SHIFT_SECONDS, outliers, quiet_thresho
 from sdk.evaluation.sensitivity import try_on_frames
 from sdk.monitor.belt import BeltAlarm
 from sdk.monitor.commissioned import highest_threshold, store_threshold
-from sdk.monitor.config import BeltConfig, CameraConfig
+from sdk.monitor.config import CameraConfig
 from sdk.monitor.judge import Judge
 from sdk.monitor.lookout import look
+from sdk.monitor.marks import Marks
 from sdk.monitor.teacher import learnt_marks
 from sdk.monitor.tracks import Sighting
 from train.readers.sampling import Footage
@@ -35,15 +36,15 @@ class _Frame(NamedTuple):
     sightings: list[Sighting]  # at the lowest threshold that may be chosen
 
 
-def _stops(config: BeltConfig, frames: list[_Frame], fps: float, threshold: float) -> list[_Frame]:
-    alarm, stops = BeltAlarm(config), []
+def _stops(judge: Judge, frames: list[_Frame], fps: float, threshold: float) -> list[_Frame]:
+    alarm, stops = BeltAlarm(judge.belt, region=judge.region), []
     for index, frame in enumerate(frames):
         sightings = [sighting for sighting in frame.sightings if sighting.score > threshold]
         stops += [frame for track in alarm.update(index / fps, sightings, lambda track: 1) if track.is_object]
     return stops
 
 
-def _judged(model: Inspector, footage: Footage, marks: list) -> Iterator[_Frame]:
+def _judged(model: Inspector, footage: Footage, marks: Marks) -> Iterator[_Frame]:
     with tqdm(total=sum(video.frame_count for video in footage.videos), unit="frame", leave=False, disable=None) as bar:
         for video in footage.videos:
             for index, pixels in video.frames():
@@ -85,7 +86,7 @@ def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = F
     apply &= not trial.blindness(suggested, normal_scores) or suggested == model.default_threshold
     if apply:
         store_threshold(log_folder, camera.name, model, suggested)
-    stops, stops_at_suggested = (_stops(belt, frames, fps, threshold) for threshold in (current, suggested))
+    stops, stops_at_suggested = (_stops(judge, frames, fps, threshold) for threshold in (current, suggested))
     in_force, stops_in_force = (suggested, stops_at_suggested) if apply else (current, stops)
     shifts, blindness = len(frames) / fps / SHIFT_SECONDS, trial.blindness(in_force, normal_scores)
     return {

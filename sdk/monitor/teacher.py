@@ -6,6 +6,7 @@ import logging
 import shutil
 import time
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 from zipfile import BadZipFile
 
@@ -79,7 +80,7 @@ class Teacher:
         self._settled = {event["about"] for event in self._events("mark_learnt", "mark_refused")}
         self._waiting_since: dict[int, float] = {}
 
-    def _events(self, *kinds: str) -> list[dict]:
+    def _events(self, *kinds: str) -> list[dict[str, Any]]:
         return [event for event in self._log.newest(-1, kinds) if event["camera"] == self._camera]
 
     def update(self, model: Inspector) -> None:

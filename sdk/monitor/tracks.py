@@ -60,17 +60,19 @@ class Track:
     def is_object(self) -> bool:
         return self.verdict in ("moving", "stationary")
 
-    def distance(self, now: float, place: BeltBox) -> float:
+    def distance(self, now: float, place: BeltBox, any_direction: bool) -> float:
         """How far `place` is from where this track should be by now; infinite if it cannot be the same thing."""
-        own, elapsed = self.place, now - self.last_seen
-        if _gap(own.left, own.right, place.left, place.right) > _LANE_SLACK:
-            return math.inf
-        (then, earlier), step, slack = self.history[0], 0.0, _FASTEST_BELT * elapsed
+        (then, earlier), own, elapsed = self.history[0], self.place, now - self.last_seen
+        share, unknown_reach = 0.0, _FASTEST_BELT * elapsed
         if len(self.history) > 2 and self.last_seen > then:
-            step = (own.middle - earlier.middle) / (self.last_seen - then) * elapsed
-            slack = abs(step)  # while an object enters the view, its middle moves at half of its speed
-        gap = _gap(own.start + step, own.end + step, place.start, place.end)
-        return gap if gap <= _ALONG_SLACK + slack else math.inf
+            share, unknown_reach = elapsed / (self.last_seen - then), 0
+        step, sidestep = (own.middle - earlier.middle) * share, (own.lane - earlier.lane) * share * any_direction
+        along = _gap(own.start + step, own.end + step, place.start, place.end)
+        across = _gap(own.left + sidestep, own.right + sidestep, place.left, place.right)
+        # A step counts as slack too: while an object enters the view, its middle moves at half of its speed.
+        if across > _LANE_SLACK + abs(sidestep) + unknown_reach * any_direction:
+            return math.inf
+        return math.hypot(along, across) if along <= _ALONG_SLACK + abs(step) + unknown_reach else math.inf
 
     def add(self, now: float, sightings: list[Sighting]) -> None:
         lefts, starts, rights, ends = zip(*(sighting.place for sighting in sightings), strict=True)
@@ -81,10 +83,10 @@ class Track:
         self.score = max(self.score, *(sighting.score for sighting in sightings))
         self.strong |= any(sighting.strong for sighting in sightings)
 
-    def judge(self, now: float) -> Verdict | None:
+    def judge(self, now: float, any_direction: bool) -> Verdict | None:
         """None while it is too early to tell."""
-        middles = [place.middle for _, place in self.history]
-        travel, way = abs(middles[-1] - middles[0]), sum(abs(b - a) for a, b in pairwise(middles))
+        points = [(place.middle, place.lane * any_direction) for _, place in self.history]
+        travel, way = math.dist(points[0], points[-1]), sum(math.dist(*pair) for pair in pairwise(points))
         if travel >= max(_LEAST_TRAVEL, _STEADY_SHARE * way):
             return "moving"
         if now - self.first_seen < _STILL_SECONDS:
@@ -95,10 +97,13 @@ class Track:
 
 
 class Tracker:
-    """A track is confirmed by `confirm` sightings in `of` frames. What it then does gives its verdict."""
+    """A track is confirmed by `confirm` sightings in `of` frames. What it then does gives its verdict.
 
-    def __init__(self, confirm: int, of: int) -> None:
-        self._confirm, self._of = confirm, of
+    Objects keep to their lane, unless the belt may run in `any_direction` because its region does not show which.
+    """
+
+    def __init__(self, confirm: int, of: int, any_direction: bool = False) -> None:
+        self._confirm, self._of, self._any_direction = confirm, of, any_direction
         self.tracks: list[Track] = []
         self._strong_frames: deque[bool] = deque(maxlen=of)
 
@@ -114,7 +119,8 @@ class Tracker:
         changed = []
         for track in self.tracks:
             if track.confirmed and not track.is_object:
-                verdict = "moving" if self._confirm == 1 else track.judge(now)  # one sighting can show no motion
+                # With `confirm = 1` the user wants a stop at the first sighting, which can show no motion.
+                verdict = "moving" if self._confirm == 1 else track.judge(now, self._any_direction)
                 if verdict not in (None, track.verdict):
                     track.verdict = verdict
                     changed.append(track)
@@ -126,7 +132,9 @@ class Tracker:
         seen: dict[Track, list[Sighting]] = {}
         new: list[Track] = []
         for sighting in sightings:
-            distances = {track: track.distance(now, sighting.place) for track in (*self.tracks, *new)}
+            distances = {
+                track: track.distance(now, sighting.place, self._any_direction) for track in (*self.tracks, *new)
+            }
             track = min(distances, key=distances.__getitem__, default=None)
             if track is None or distances[track] == math.inf:
                 new.append(track := Track(now, deque([(now, sighting.place)]), deque(maxlen=self._of)))

@@ -8,7 +8,10 @@ import pytest
 from commands import report, run
 from runtime import InputError
 from runtime.folder import GATE, ModelFolder
+from runtime.sensitivity.pieces import PIECES
+from runtime.sensitivity.trial import Trial
 from train.inspection.frames import load_frames, read_region
+from train.inspection.report import describe
 from train.readers.images import write_image
 from train.readers.mvtec import training_sources
 from train.readers.video import Video, VideoWriter
@@ -82,7 +85,7 @@ def test_videos_default_rate_and_labelled_faults(belt, tmp_path):
     result = run("coal-train", "inspector", belt / "normal.mp4", "-o", tmp_path / "model", *options)
     record = json.loads(result.stdout)
     assert record["false_alarm_rate"] == 1e-5
-    assert record["summary"][0].startswith("THIS MODEL IS BLIND")
+    assert "cannot both be had" in record["summary"][0]  # after one epoch, on a random encoder
     assert (record["labelled_faults"], "held_out_fault_recall" in record) == (3, True)
     assert np.sum(ModelFolder(tmp_path / "model").samples(GATE)["labels"] == 1) == 1
 
@@ -113,3 +116,12 @@ def test_a_layout_is_found_at_any_depth_or_refused(tmp_path, folders, outcome):
             training_sources(tmp_path)
     else:
         assert training_sources(tmp_path)[0] == tmp_path / outcome
+
+
+@pytest.mark.parametrize(
+    ("score", "threshold", "opening"),
+    [(3, 1.5, "It catches 100%"), (3, 1.2, "Detection and"), (0.9, 0.8, "THIS MODEL IS BLIND")],
+)
+def test_the_report_opens_with_what_matters_most(score, threshold, opening):
+    trial = Trial({piece: np.full(10, score) for piece in PIECES})
+    assert describe(trial, np.linspace(0.9, 1.3, 20), threshold, quiet=1.5, fps=25)[0].startswith(opening)

@@ -26,7 +26,7 @@ def describe(trial: Trial, held_scores: np.ndarray, threshold: float, quiet: flo
         lines.append(f"THIS MODEL IS BLIND: {blindness}. Train for longer, or give --region or a larger --size.")
     elif lost := [kind for kind in KINDS if trial.caught(threshold)[plainest(trial.levels, kind)] < CAUGHT_SHARE]:
         lines.append(
-            f"Catching every test object and running this belt cannot both be had: the {' and '.join(lost)} would take "
+            f"Catching every test object and running this belt cannot both be had: the {', '.join(lost)} would take "
             "a threshold at which normal running keeps alarming. More normal footage or a larger --size may help."
         )
     if threshold < quiet and not blindness:

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,8 +12,8 @@ def at(lane, start, length=0.1, strong=False):
     return Sighting(BeltBox(lane - 0.03, start, lane + 0.03, start + length), 2, strong)
 
 
-def verdicts(frames, fps=25):
-    tracker, frames = Tracker(3, 5), [*frames, *[[]] * fps]
+def verdicts(frames, fps=25, any_direction=False):
+    tracker, frames = Tracker(3, 5, any_direction), [*frames, *[[]] * fps]
     return [track.verdict for index, frame in enumerate(frames) for track in tracker.update(index / fps, frame)]
 
 
@@ -43,3 +45,10 @@ def test_a_faint_thing_becomes_an_object_when_it_moves_or_something_crosses_it()
     still = [[at(0.5, 0.5)]] * 50
     assert verdicts([*still, *([at(0.5, 0.5 + index / 20)] for index in range(10))]) == ["faint", "moving"]
     assert "moving" in verdicts([*still, *([at(0.5, 0.5), at(0.5, index / 10)] for index in range(15))])
+
+
+@given(st.floats(0, 2 * math.pi), st.floats(0.3, 7))
+def test_without_a_region_an_object_is_followed_in_any_direction(angle, speed):
+    steps = [speed * index / 25 for index in range(25)]
+    frames = [[at(step * math.cos(angle), step * math.sin(angle))] for step in steps]
+    assert verdicts(frames, any_direction=True) == ["moving"]
