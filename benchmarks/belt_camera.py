@@ -13,7 +13,7 @@ import numpy as np
 import other_objects
 from harness import parser, show, trained
 from runtime import Inspector
-from runtime.sensitivity.pieces import KINDS, TONES, BeltPainter, Piece
+from runtime.sensitivity.pieces import KINDS, TONES, Piece, draw_on_frame
 from train.readers.images import find_files, read_image
 from train.readers.video import VideoWriter
 
@@ -25,20 +25,12 @@ def caught(model: Inspector, frame: np.ndarray, mask: np.ndarray) -> bool:
     return any(mask[y1:y2, x1:x2].any() for x1, y1, x2, y2 in model(frame).boxes)
 
 
-def with_piece(model: Inspector, frame: np.ndarray, piece: Piece, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Drawn at the frame's own size, where training draws at the network's."""
-    marked, mask, crop = frame.copy(), np.zeros(frame.shape[:2], bool), model.region.crop
-    painter = BeltPainter(model.region, *crop(frame).shape[1::-1])
-    crop(marked)[:], crop(mask)[:] = painter.draw(crop(frame), piece, rng)
-    return marked, mask
-
-
 def score(name: str, model: Inspector, paths: list[Path]) -> None:
     rng, frames = np.random.default_rng(7), [read_image(path) for path in paths]
     shares = np.array(
         [
             [
-                np.mean([caught(model, *with_piece(model, one, Piece(kind, tone), rng)) for one in frames])
+                np.mean([caught(model, *draw_on_frame(one, model.region, Piece(kind, tone), rng)) for one in frames])
                 for tone in TONES
             ]
             for kind in KINDS

@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -78,11 +78,6 @@ class Inspection(Result):
         scale = np.tile(((x2 - x1) / heat.shape[1], (y2 - y1) / heat.shape[0]), 2)
         shortfall = np.float32(max(self.score - peaks.max(), 0))  # GANomaly's map peaks a little under its score
         return np.rint(cells * scale + (x1, y1, x1, y1)).astype(np.int32), peaks[hot] + shortfall
-
-    def at_threshold(self, threshold: float) -> Inspection:
-        """The same result judged against another threshold."""
-        alarm = self.status != "ok" or self.score > threshold
-        return replace(self, alarm=alarm, _thresholds=(self._thresholds[0], threshold))
 
 
 class Inspector(Model):

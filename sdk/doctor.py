@@ -25,7 +25,7 @@ _MATCH_DRIVER = (
     "TensorRT and cuda-bindings for CUDA 13 need driver 580 or later, and for CUDA 12 driver 525; upgrade the driver, "
     'or install tensorrt-cu12 and "cuda-bindings<13"'
 )
-# A Jetson's first build, even of a tiny engine, loads libraries for most of a minute.
+# Generous, since even a tiny engine's build first loads TensorRT's large libraries.
 _TIMEOUT_SECONDS = 120
 
 

@@ -163,6 +163,15 @@ class BeltPainter:
         return cover, shaded / np.maximum(cover, 1e-3)
 
 
+def draw_on_frame(
+    frame: np.ndarray, region: Region, piece: Piece, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """`BeltPainter.draw` for a whole HxWxC frame, at its own size."""
+    marked, mask, belt = frame.copy(), np.zeros(frame.shape[:2], bool), region.crop(frame)
+    region.crop(marked)[:], region.crop(mask)[:] = BeltPainter(region, *belt.shape[1::-1]).draw(belt, piece, rng)
+    return marked, mask
+
+
 def _colour(tone: str, beneath: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Against the colour of what it lies on, so that a piece is as hard to see by night as by day."""
     if tone == "dark":

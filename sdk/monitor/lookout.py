@@ -8,7 +8,7 @@ import numpy as np
 
 from runtime import Inspection, Inspector
 from runtime.belt_plane import BeltBox
-from runtime.sensitivity.pieces import TONES, BeltPainter, Piece
+from runtime.sensitivity.pieces import TONES, Piece, draw_on_frame
 from sdk.monitor.marks import Marks, View, erase_mark, take_view
 from sdk.monitor.self_test import proving_pieces
 from sdk.monitor.tracks import Sighting
@@ -60,13 +60,10 @@ def refusal_to_learn(model: Inspector, snapshot: np.ndarray, views: Sequence[Vie
     cleaned = _without_marks(model, snapshot, *look(model, snapshot), [views])
     if cleaned is None:
         return "it is not found again in its snapshot"
-    crop = model.region.crop
-    painter = BeltPainter(model.region, *crop(cleaned).shape[1::-1])
 
     def score(frame: np.ndarray, piece: Piece, seed: int, marks: Marks) -> float:
-        marked = as_bgr(frame).copy()
-        crop(marked)[:], mask = painter.draw(crop(marked), piece, np.random.default_rng(seed))
-        return float(crop(look(model, marked, marks)[0].heatmap)[mask].max(initial=0))
+        marked, mask = draw_on_frame(as_bgr(frame), model.region, piece, np.random.default_rng(seed))
+        return float(look(model, marked, marks)[0].heatmap[mask].max(initial=0))
 
     for seed, piece in enumerate(proving_pieces(model) * _TRIES_WITH_A_MARK):
         lost = score(snapshot, piece, seed, [views]) <= model.threshold

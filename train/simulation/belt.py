@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from runtime.region import Region
-from runtime.sensitivity.pieces import KINDS, TONES, BeltPainter, Piece
+from runtime.sensitivity.pieces import KINDS, TONES, BeltPainter, Piece, draw_on_frame
 from train.augment.fields import clouds, spot, to_uint8
 from train.readers.images import write_image
 from train.readers.video import VideoWriter
@@ -191,11 +191,8 @@ def write_belt_test(folder: Path, normal: int, each_kind: int, seed: int, width:
     rng, frames, region = np.random.default_rng(seed), belt_frames(seed, width, height, step=FPS), Region(REGION)
     for index in range(normal):
         write_image(folder / "test" / "good" / f"{index:04}.png", next(frames))
-    painter = BeltPainter(region, *region.crop(next(frames)).shape[1::-1])
     for kind in KINDS:
         for index in range(each_kind):
-            frame, mask = next(frames), np.zeros((height, width), np.uint8)
-            piece = Piece(kind, TONES[index % len(TONES)])
-            region.crop(frame)[:], region.crop(mask)[:] = painter.draw(region.crop(frame), piece, rng)
+            frame, mask = draw_on_frame(next(frames), region, Piece(kind, TONES[index % len(TONES)]), rng)
             write_image(folder / "test" / kind / f"{index:03}.png", frame)
-            write_image(folder / "ground_truth" / kind / f"{index:03}_mask.png", 255 * mask)
+            write_image(folder / "ground_truth" / kind / f"{index:03}_mask.png", mask * np.uint8(255))
