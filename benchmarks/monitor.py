@@ -28,7 +28,7 @@ from sdk.monitor.config import Config
 from sdk.monitor.horizon import Seam
 from sdk.monitor.service import Monitor
 from sdk.monitor.sources.picture import Picture
-from sdk.monitor.watch import State
+from sdk.monitor.status import State
 from train.readers.video import Video
 from train.simulation.face import simulate_face
 

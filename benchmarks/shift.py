@@ -16,7 +16,7 @@ import cv2
 
 from harness import ROOT, parser, show, trained
 from runtime.sensitivity.pieces import KINDS, PIECES, TONES, Piece
-from sdk.monitor.watch import State
+from sdk.monitor.status import State
 from train.simulation.belt import FPS, REGION, SimulatedBelt, write_belt_video
 
 sys.path.append(str(ROOT / "tests" / "support"))

@@ -20,9 +20,19 @@ from runtime.backends import Backend, median_ms
 from runtime.backends.cpu import CpuBackend, cpu_name, import_onnxruntime
 from runtime.backends.tensorrt import TensorRtBackend
 from runtime.errors import CheckError, InputError, ModelError
-from runtime.folder import CALIBRATION, ENGINE, GATE, GRAPH, NORMAL, Build, ModelFolder, graph_name, verify
+from runtime.folder import (
+    CALIBRATION,
+    ENGINE,
+    GATE,
+    GRAPH,
+    NORMAL,
+    TIMING_CACHE,
+    Build,
+    ModelFolder,
+    graph_name,
+    verify,
+)
 
-_TIMING_CACHE = "timing.cache"
 _ADVICE = {
     "fp32": "report this with the output of `coal-run doctor`",
     "fp16": "use --precision fp32",
@@ -121,7 +131,7 @@ def _make(folder: ModelFolder, build: Build, target: Target, own_frames: np.ndar
     files = {GRAPH: model.SerializeToString()}
     if for_engine:
         with target.building():
-            files[ENGINE], files[_TIMING_CACHE] = build_engine(
+            files[ENGINE], files[TIMING_CACHE] = build_engine(
                 files[GRAPH], target.name, build.precision, target.sm, float_layers, _timing_cache(folder, build)
             )
 
@@ -154,5 +164,5 @@ def _timing_cache(folder: ModelFolder, build: Build) -> bytes:
         for other in reversed(folder.builds()):
             if (other.target, other.tensorrt, other.sm) == (build.target, build.tensorrt, build.sm):
                 verify(directory := folder.build_folder(other.key), other.files)
-                return (directory / _TIMING_CACHE).read_bytes()
+                return (directory / TIMING_CACHE).read_bytes()
     return b""

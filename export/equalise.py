@@ -6,11 +6,14 @@ each. Dividing a channel in the convolution that writes it, and multiplying it i
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 
 import numpy as np
 import onnx
+from onnx import helper
 
+from export.familiarity import PREFIX as SCENE
 from export.probe import activations, rebuilt
 from export.rules import attribute, constants_of
 
@@ -21,11 +24,13 @@ _MOST_GAIN = 4
 
 
 def equalise(model: onnx.ModelProto, frames: np.ndarray) -> onnx.ModelProto:
+    model = copy.deepcopy(model)
     constants, peaks = constants_of(model), {}  # type: ignore[var-annotated]
     for tensors in activations(model, frames):
         for name, value in tensors.items():
             if value.ndim == 4:
                 peaks[name] = np.maximum(peaks.get(name, 0), np.abs(value).max((0, 2, 3)))
+    nodes = list(model.graph.node)
     for group in _scalable_groups(model, set(peaks)):
         if len({len(peaks[name]) for name in group}) > 1:  # joined by broadcasting
             continue
@@ -39,7 +44,17 @@ def equalise(model: onnx.ModelProto, frames: np.ndarray) -> onnx.ModelProto:
                 weight, groups = constants[node.input[1]], attribute(node, "group", 1)
                 by_group = weight.reshape(groups, -1, *weight.shape[1:]) * scale.reshape(groups, 1, -1, 1, 1)
                 constants[node.input[1]] = by_group.reshape(weight.shape)
-    return rebuilt(model, model.graph.node, constants)
+        for name in sorted(name for name in group if name.startswith(SCENE)):
+            constants[f"{name}/scale"] = scale.reshape(1, -1, 1, 1)
+            _undo_scale(nodes, name)
+    return rebuilt(model, nodes, constants)
+
+
+def _undo_scale(nodes: list[onnx.NodeProto], name: str) -> None:
+    """The averages that tell the scene have no convolution after them, so they get a multiplication."""
+    place = next(place for place, node in enumerate(nodes) if node.output[0] == name)
+    nodes[place].output[0] = f"{name}/scaled"
+    nodes.insert(place + 1, helper.make_node("Mul", [f"{name}/scaled", f"{name}/scale"], [name], f"{name}/undo"))
 
 
 def _scalable_groups(model: onnx.ModelProto, tensors: set[str]) -> list[set[str]]:
@@ -52,6 +67,8 @@ def _scalable_groups(model: onnx.ModelProto, tensors: set[str]) -> list[set[str]
         if node.op_type in _PASS_SCALE and tensors.issuperset(linked):
             joined = set().union(*(groups[name] for name in linked))
             groups |= dict.fromkeys(joined, joined)
+        elif node.name.startswith(SCENE):
+            fixed.update(node.output)
         elif node.op_type != "Conv" or any(readers[name] > 1 for name in node.input[1:]):
             fixed.update(node.input, node.output)
     distinct = {min(group): group for group in groups.values() if not group & fixed}

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from runtime.folder import BUILDS, MANIFEST, RECORD, REPLACED, Build, Manifest, hash_files, seal
+from runtime.errors import InputError
+from runtime.folder import BUILD_FILES, BUILDS, MANIFEST, RECORD, REPLACED, Build, Manifest, hash_files, seal
 
 
 def write_durably(directory: Path, files: dict[str, bytes]) -> None:
@@ -35,6 +36,8 @@ def publish(model: Path, build: Build, files: dict[str, bytes]) -> Build:
     with FileLock(builds / ".lock"):
         staged = builds / f".staged-{uuid.uuid4().hex}"
         published, replaced = builds / build.key, builds / f"{build.key}{REPLACED}"
+        if others := sorted(path for path in published.glob("*") if path.name not in BUILD_FILES):
+            raise InputError(f"{others[0]}: is no part of the build that it is in, and would be lost with it; move it")
         try:
             staged.mkdir()
             write_durably(staged, files | {RECORD: seal(build)})

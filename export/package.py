@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,13 +14,14 @@ import onnxsim
 import torch
 from torch import nn
 
+from export.familiarity import FIXED_CAMERA_GRID, with_familiarity
 from export.files import write_folder
 from export.fold import fold_batch_norm
 from export.rules import IR_VERSION, OPSET, check_rules
 from runtime.agreement import compare, replay
 from runtime.backends.cpu import CpuBackend
 from runtime.errors import CheckError
-from runtime.folder import CALIBRATION, GATE, Manifest, graph_name
+from runtime.folder import CALIBRATION, GATE, UNFAMILIARITY, Manifest, graph_name
 
 
 def to_onnx(graph: nn.Module, frame: np.ndarray) -> onnx.ModelProto:
@@ -65,20 +66,25 @@ def write_model(
     calibration: dict[str, np.ndarray],
     gate: dict[str, np.ndarray],
     files: dict[str, bytes],
+    scene: Callable[[], Iterable[np.ndarray]],
 ) -> Manifest:
-    """`graphs` holds the pruned levels, if any, and the whole network last."""
+    """`graphs` holds the pruned levels, if any, and the whole network last. `scene` is for `with_familiarity`."""
     files, samples = dict(files), {CALIBRATION: dict(calibration), GATE: dict(gate)}
     for number, graph in enumerate(graphs, 1):
         level = number if number < len(graphs) else None
-        files[graph_name(level)] = serialised = to_onnx(graph, gate["frames"][0]).SerializeToString()
+        grid = FIXED_CAMERA_GRID if manifest.task == "inspector" else 1
+        model = with_familiarity(to_onnx(graph, gate["frames"][0]), manifest, scene(), grid)
+        files[graph_name(level)] = serialised = model.SerializeToString()
+        backend = CpuBackend(serialised)
         for arrays in samples.values():
             outputs = run_network(graph, arrays["frames"])
+            outputs = replay(backend, arrays["frames"]) | outputs
             # The decisions are what builds are judged by; the maps behind them would only swell the folder.
             arrays |= {
                 f"{name}.L{level}" if level else name: outputs[name]
-                for name in {"mask", "score", "scores"} & set(outputs)
+                for name in {"mask", "score", "scores", UNFAMILIARITY} & set(outputs)
             }
-        figures, faults = compare(manifest, outputs, replay(CpuBackend(serialised), gate["frames"]), "fp32")
+        figures, faults = compare(manifest, outputs, replay(backend, gate["frames"]), "fp32")
         if faults:
             raise CheckError(f"the exported graph is refused, because {faults[0]}")
     for name, arrays in samples.items():

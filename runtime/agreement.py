@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from runtime.folder import Manifest
+from runtime.folder import UNFAMILIARITY, Manifest
 from runtime.sensitivity.threshold import LEAST_MARGIN
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ def alarm_margin(manifest: Manifest) -> float:
     """From an ordinary frame's score to the threshold, which in a blind model may lie below it."""
     typical = manifest.thresholds["typical"]
     return max(abs(manifest.thresholds["alarm"] - typical), (LEAST_MARGIN - 1) * typical)
+
+
+def scene_limit(expected: Outputs, got: Outputs) -> float:
+    """The `UNFAMILIARITY` that a build may give. Its rounding adds to the squared distance, and so to the limit."""
+    if UNFAMILIARITY not in expected:
+        return 1.0
+    added = float(np.mean(np.square(got[UNFAMILIARITY]) - np.square(expected[UNFAMILIARITY])))
+    return math.sqrt(1 + max(added, 0))
 
 
 def compare(manifest: Manifest, expected: Outputs, got: Outputs, precision: str) -> tuple[dict[str, float], list[str]]:

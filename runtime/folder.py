@@ -22,8 +22,13 @@ GATE = "gate.npz"
 BUILDS = "builds"
 RECORD = "build.json"
 ENGINE = "model.engine"
+TIMING_CACHE = "timing.cache"
+BUILD_FILES = (RECORD, GRAPH, ENGINE, TIMING_CACHE)
 # A build that is being replaced has this suffix, and stands in until the new one is in its place.
 REPLACED = ".replaced"
+
+# The graph's output that is over 1 for a scene unlike the one that was trained on. Folders from 0.1.0 lack it.
+UNFAMILIARITY = "unfamiliarity"
 
 NORMAL, LABELLED_FAULT, MADE_UP_FAULT = 0, 1, 2  # the labels of an inspector's reference frames
 

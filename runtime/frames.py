@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from runtime.errors import InputError
 
 MAX_PIXELS = 128_000_000
+_SHAPE_TOLERANCE = 1.03  # 1920x1088 is as good as 1920x1080
 
 
 def check_frame(frame: object) -> None:
@@ -21,6 +24,12 @@ def check_frame(frame: object) -> None:
         raise InputError(f"a frame must be HxWx3 (BGR) or HxW (grey) and not empty, got shape {frame.shape}")
     if frame.shape[0] * frame.shape[1] > MAX_PIXELS:
         raise InputError(f"a frame may have {MAX_PIXELS // 10**6} megapixels at most, got shape {frame.shape}")
+
+
+def fits_shape(frame: np.ndarray, aspects: Sequence[float] | None) -> bool:
+    """Whether the frame's width over its height is among `aspects`. In any other, a region lies somewhere else."""
+    aspect = frame.shape[1] / frame.shape[0]
+    return not aspects or min(aspects) / _SHAPE_TOLERANCE <= aspect <= max(aspects) * _SHAPE_TOLERANCE
 
 
 def halving_factor(side: int, wanted: int) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 
 from runtime.errors import InputError
 from runtime.folder import GATE, NORMAL
-from runtime.frames import check_frame, prepare
+from runtime.frames import check_frame, fits_shape, prepare
 from runtime.model import Model, Result
 from runtime.region import Region
 from runtime.sensitivity.optics import CLEAR_VIEW, Optics, measure_optics
@@ -148,6 +148,8 @@ class Inspector(Model):
         started = time.perf_counter()
         check_frame(frame)
         outputs, status, latency_ms, stages_ms = self._run(self.region.crop(frame), started)
+        if status in ("ok", "unfamiliar") and not fits_shape(frame, self.manifest.training.get("frame_aspects")):
+            status = "wrong_shape"
         score = float(outputs["score"][0]) if status == "ok" else math.inf
         size = frame.shape[1], frame.shape[0]
         thresholds = self.manifest.thresholds["typical"], self.threshold

@@ -14,11 +14,11 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from runtime.agreement import all_finite, compare, replay
+from runtime.agreement import all_finite, compare, replay, scene_limit
 from runtime.backends import open_backend
 from runtime.backends.worker import Worker, seconds_until
 from runtime.errors import BackendError, CheckError, InputError
-from runtime.folder import GATE, ModelFolder
+from runtime.folder import GATE, UNFAMILIARITY, ModelFolder
 from runtime.frames import check_frame, prepare
 from runtime.region import Region
 from runtime.selection import select
@@ -89,6 +89,7 @@ class Model:
                 f"{self.folder.path}: build {self.build.key} is refused, because on the reference frames {faults[0]}; "
                 f"rebuild it with `coal-export build --precision {self.precision} --force`"
             )
+        self._scene_limit = scene_limit(reference, got)
         self._blank_outputs = {name: np.zeros_like(output[:1]) for name, output in got.items()}
         self._visibility.status(prepare(np.zeros((720, 1280, 3), np.uint8), self._backend.input[0]))  # starts threads
 
@@ -117,6 +118,8 @@ class Model:
                 self._lock.release()
         if status == "ok" and outputs is not None and not all_finite(outputs):
             status = "non_finite"
+        if status == "ok" and outputs is not None and outputs.get(UNFAMILIARITY, 0) > self._scene_limit:
+            status = "unfamiliar"
         finished = time.perf_counter()
         if status == "ok" and (outputs is None or finished > until):
             status = "late"

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-Status = Literal["ok", "dark", "blinded", "covered", "non_finite", "late"]
+Status = Literal["ok", "dark", "blinded", "covered", "unfamiliar", "wrong_shape", "non_finite", "late"]
 
 _TILES = 8
 # White noise keeps a quarter of its energy each time a picture is halved; the rest of this is margin for chance.

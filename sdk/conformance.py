@@ -5,6 +5,7 @@ From a pytest suite: `check_conformance("model", budget_ms=40).assert_passed()`.
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from contextlib import ExitStack, closing
@@ -170,6 +171,9 @@ def _verdict(
 def _camera_frames(model: AnyModel, width: int, height: int) -> list[np.ndarray]:
     """Reference frames that the model can judge, enlarged to the camera's size and put where the belt is."""
     region, references = Region(model.manifest.region), list(model.folder.samples(GATE)["frames"])
+    if aspects := model.manifest.training.get("frame_aspects"):  # as many pixels, in the shape that it takes
+        height = round(math.sqrt(width * height / aspects[0]))
+        width = round(height * aspects[0])
     visibility, frames = Visibility(**model.manifest.visibility), []
     references = [frame for frame in references if visibility.status(frame) == "ok"] or references
     for reference in references[:: max(1, len(references) // _RING)][:_RING]:

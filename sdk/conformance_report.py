@@ -7,9 +7,9 @@ from typing import Any
 from xml.etree import ElementTree
 
 from sdk.conformance import Conformance
-from sdk.page import Section, Table, plot, text_table, write_page
+from sdk.page import Section, Table, plot, render_page, text_table
 from sdk.strict_json import to_json
-from train.readers.files import write_whole
+from train.readers.output_folder import OutputFolder
 
 _PAPERS = (
     ("CRPN paper (its GPU, 320x212)", 37.0),
@@ -39,17 +39,18 @@ def conformance_lines(result: Conformance) -> list[str]:
 
 def write_conformance(result: Conformance, folder: Path) -> None:
     """conformance.json, conformance.xml (JUnit) and conformance.html."""
-    write_whole(folder / "conformance.json", to_json(result.to_dict()).encode())
+    files = {"conformance.json": to_json(result.to_dict()).encode()}
     failures = sum(not check.passed for check in result.checks)
     suite = ElementTree.Element("testsuite", name="conformance", tests=str(len(result.checks)), failures=str(failures))
     for name, passed, detail in result.checks:
         case = ElementTree.SubElement(suite, "testcase", classname="conformance", name=name)
         ElementTree.SubElement(case, "system-out" if passed else "failure").text = detail
-    write_whole(folder / "conformance.xml", ElementTree.tostring(suite, "utf-8", xml_declaration=True))
+    files["conformance.xml"] = ElementTree.tostring(suite, "utf-8", xml_declaration=True)
 
     sections = [Section("Checks", table=_checks(result))]
     if result.latencies_ms.size:
         histogram = plot(lambda axes: axes.hist(result.latencies_ms, 60, log=True), xlabel="ms", ylabel="frames")
         text = f"{_setting(result.figures)}. The papers' figures are their own, for other networks and hardware."
         sections += [Section("Latency", text, _timings(result.figures)), Section("Histogram", picture=histogram)]
-    write_page(folder / "conformance.html", f"Conformance {'passed' if result.passed else 'FAILED'}", sections)
+    files["conformance.html"] = render_page(f"Conformance {'passed' if result.passed else 'FAILED'}", sections)
+    OutputFolder(folder).write_all(files)

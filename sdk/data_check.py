@@ -13,8 +13,9 @@ from runtime.sheets import caption, sheet, tile
 from sdk.pictures import mask_tile
 from train.readers.classes import Classes, decide_classes
 from train.readers.duplicates import alike
-from train.readers.images import write_image
+from train.readers.images import encode_image
 from train.readers.layouts import Photo, find_photos
+from train.readers.output_folder import OutputFolder
 from train.readers.parallel import read_all
 from train.readers.survey import Survey, survey_photos
 from train.settings import SegmenterSettings
@@ -74,4 +75,5 @@ def _draw_sheet(photos: list[Photo], classes: Classes | None, path: Path) -> Non
         return mask_tile(image, classes.indices(drawing, photo.label_path), classes.colours, photo.path.name)
 
     chosen = [photos[index] for index in spread(np.arange(len(photos)), _SHEET_PHOTOS)]
-    write_image(path, sheet([picture for _, picture in read_all(draw, chosen, [])], 6))
+    content = encode_image(path, sheet([picture for _, picture in read_all(draw, chosen, [])], 6))
+    OutputFolder(path.parent, "choose another name with --sheet").write(path.name, content)

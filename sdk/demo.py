@@ -72,7 +72,8 @@ def _site(folder: Path) -> str:
         f'\n[[camera]]\nname = "simulated {name}"\nmodel = "{name}"\nsource = "{name}s/live.mp4"\nloop = true\n'
         for name in ("belt", "face")
     )
-    (folder / "site.toml").write_text(f"[modbus]\nport = 5020\n{cameras}", encoding="utf-8")
+    if not (folder / "site.toml").exists():  # it may have been edited
+        (folder / "site.toml").write_text(f"[modbus]\nport = 5020\n{cameras}", encoding="utf-8")
     program = Path(sys.executable).with_name("coal-run")
     return f"To watch both live, run `{program} monitor {folder / 'site.toml'}` and open http://127.0.0.1:8420/"
 

@@ -13,7 +13,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from train.readers.files import write_whole
+from train.readers.images import encode_image
+from train.readers.output_folder import OutputFolder
 
 Table = Sequence[Sequence[Any]]
 
@@ -50,11 +51,17 @@ def plot(draw: Callable[[Any], object], **labels: Any) -> np.ndarray:
     return cv2.cvtColor(np.asarray(canvas.buffer_rgba()), cv2.COLOR_RGBA2BGR)
 
 
-def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+def render_page(title: str, sections: Sequence[Section]) -> bytes:
     from jinja2 import Environment
 
     environment = Environment(autoescape=True)
     environment.filters["figure"] = figure
     environment.filters["png"] = lambda picture: base64.b64encode(cv2.imencode(".png", picture)[1].data).decode()
     template = environment.from_string((files("sdk") / "page.html").read_text(encoding="utf-8"))
-    write_whole(path, template.render(title=title, sections=sections).encode(errors="replace"))
+    return template.render(title=title, sections=sections).encode(errors="replace")
+
+
+def write_report(folder: Path, title: str, sections: Sequence[Section], **pictures: np.ndarray) -> None:
+    """report.html, and each of `pictures` beside it."""
+    files = {f"{name}.png": encode_image(f"{name}.png", picture) for name, picture in pictures.items()}
+    OutputFolder(folder).write_all(files | {"report.html": render_page(title, sections)})

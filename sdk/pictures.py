@@ -23,11 +23,16 @@ def mask_overlay(frame: np.ndarray, mask: np.ndarray, colours: Sequence[Sequence
     return cv2.addWeighted(as_bgr(frame), 0.7, tint, 0.6, 0, dst=tint)
 
 
+def draw_boxes(boxes: Sequence[Sequence[float]], picture: np.ndarray) -> np.ndarray:
+    """In place. Each box is x1, y1, x2, y2 as shares of the picture."""
+    for box in boxes:
+        first, opposite = np.rint(np.reshape(box, (2, 2)) * picture.shape[1::-1]).astype(int).tolist()
+        cv2.rectangle(picture, first, opposite, (0, 0, 255), max(2, picture.shape[1] // 320))
+    return picture
+
+
 def inspection_overlay(frame: np.ndarray, result: Inspection) -> np.ndarray:
-    picture = as_bgr(frame).copy()
-    line = max(1, picture.shape[1] // 400)
-    for x1, y1, x2, y2 in result.boxes.tolist():
-        cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), (0, 0, 255), line)
+    picture = draw_boxes((result.boxes / np.tile(frame.shape[1::-1], 2)).tolist(), as_bgr(frame).copy())
     if result.status != "ok":
         return caption(picture, f"unknown: {result.status}", _UNKNOWN_COLOUR)
     verdict, colour = ("ALARM", (0, 0, 255)) if result.alarm else ("clear", (0, 220, 0))

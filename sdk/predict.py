@@ -18,8 +18,9 @@ from sdk.models import AnyModel
 from sdk.pictures import inspection_overlay, mask_overlay
 from sdk.relabel import LabelMeWriter
 from sdk.strict_json import to_json
-from train.readers.images import IMAGE_SUFFIXES, as_bgr, find_files, read_image, write_image
-from train.readers.masks import count_values, write_mask
+from train.readers.images import IMAGE_SUFFIXES, as_bgr, encode_image, find_files, read_image
+from train.readers.masks import count_values, encode_mask
+from train.readers.output_folder import OutputFolder
 from train.readers.parallel import read_ahead
 from train.readers.video import Video, VideoWriter
 
@@ -34,6 +35,14 @@ class _Job:
     source: Path | np.ndarray
     origin: dict[str, Any]
 
+    @property
+    def mask_name(self) -> str:
+        return f"masks/{self.name}.png"
+
+    @property
+    def overlay_name(self) -> str:
+        return f"overlays/{self.name}.jpg"
+
 
 def predict(model: AnyModel, source: Path, output: Path, labelme: bool = False) -> dict[str, Any]:
     """A picture that cannot be read is listed under `errors`, and does not stop the rest."""
@@ -41,7 +50,7 @@ def predict(model: AnyModel, source: Path, output: Path, labelme: bool = False) 
         raise InputError(f"{source}: no such file or folder")
     video = Video(source) if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES else None
     jobs = _frame_jobs(video) if video else _picture_jobs(source, output)
-    _check_output(source, output)
+    folder = _open_output(source, output, None if video else list(jobs))
     if labelme and not isinstance(model, Segmenter):
         raise InputError("--labelme needs a segmenter")
     statuses: Counter[str] = Counter()
@@ -50,10 +59,13 @@ def predict(model: AnyModel, source: Path, output: Path, labelme: bool = False) 
         labels = LabelMeWriter(output / "labelme", model.manifest.classes) if labelme else None
         if labels:
             stack.callback(labels.close)
-        output.mkdir(parents=True, exist_ok=True)
-        lines = stack.enter_context((output / _RESULTS).open("w", buffering=1, encoding="utf-8"))
-        film = video and stack.enter_context(closing(VideoWriter(output / "overlay.mp4", video.fps)))
-        done = stack.enter_context(closing(read_ahead(lambda job: _run(model, job, output, labels), jobs)))
+        results = stack.enter_context(folder.growing(_RESULTS))
+        lines = stack.enter_context(results.open("w", buffering=1, encoding="utf-8"))
+        film = None
+        if video:
+            film = VideoWriter(stack.enter_context(folder.growing("overlay.mp4")), video.fps)
+            stack.callback(film.close)
+        done = stack.enter_context(closing(read_ahead(lambda job: _run(model, job, folder, labels), jobs)))
         total = video.frame_count if video else len(list(jobs))
         for job, future in tqdm(done, total=total, unit="frame", leave=False, disable=None):
             try:
@@ -71,11 +83,19 @@ def predict(model: AnyModel, source: Path, output: Path, labelme: bool = False) 
     return summary | ({"alarms": alarms} if isinstance(model, Inspector) else {})
 
 
-def _check_output(source: Path, output: Path) -> None:
-    """An earlier prediction may be written over. A data set's masks, which have the same names, may not."""
+def _open_output(source: Path, output: Path, pictures: list[_Job] | None) -> OutputFolder:
+    """An earlier prediction may be written over. Masks that were corrected, or a data set's, may not."""
+    folder = OutputFolder(output)
     for own in (output / name for name in _OWN):
         if own.exists() and (not (output / _RESULTS).exists() or source.resolve().is_relative_to(own.resolve())):
             raise InputError(f"{own}: exists, and would be written over; choose another place with -o")
+    if pictures is None:
+        folder.check(
+            [_RESULTS, "overlay.mp4", *(f"masks/{path.name}" for path in output.glob(f"masks/{'[0-9]' * 6}.png"))]
+        )
+    else:
+        folder.check([_RESULTS, *(name for job in pictures for name in (job.mask_name, job.overlay_name))])
+    return folder
 
 
 def _frame_jobs(video: Video) -> Iterable[_Job]:
@@ -99,18 +119,20 @@ def _picture_jobs(source: Path, output: Path) -> list[_Job]:
     return jobs
 
 
-def _run(model: AnyModel, job: _Job, output: Path, labels: LabelMeWriter | None) -> tuple[dict[str, Any], np.ndarray]:
+def _run(
+    model: AnyModel, job: _Job, output: OutputFolder, labels: LabelMeWriter | None
+) -> tuple[dict[str, Any], np.ndarray]:
     frame = read_image(job.source) if isinstance(job.source, Path) else job.source
     record: dict[str, Any]
     if isinstance(model, Segmenter):
         result = model(frame)
-        write_mask(output / "masks" / f"{job.name}.png", result.mask, model.manifest.colours)
+        output.write(job.mask_name, encode_mask(result.mask, model.manifest.colours))
         overlay = mask_overlay(frame, result.mask, model.manifest.colours)
         if result.status != "ok":
             caption(overlay, f"unknown: {result.status}")
         counts = count_values(result.mask)
         shares = {name: round(count / result.mask.size, 5) for name, count in zip(model.classes, counts, strict=False)}
-        record = {"status": result.status, "latency_ms": result.latency_ms, "mask": f"masks/{job.name}.png"}
+        record = {"status": result.status, "latency_ms": result.latency_ms, "mask": job.mask_name}
         record["shares"] = shares
         if labels:
             labels.add(job.number, job.name.replace("/", "_"), frame, result)
@@ -125,5 +147,5 @@ def _run(model: AnyModel, job: _Job, output: Path, labels: LabelMeWriter | None)
         record = {"status": verdict.status, "latency_ms": verdict.latency_ms, "score": verdict.score}
         record |= {"alarm": verdict.alarm, "boxes": verdict.boxes.tolist()}
     if isinstance(job.source, Path):
-        write_image(output / "overlays" / f"{job.name}.jpg", overlay)
+        output.write(job.overlay_name, encode_image(job.overlay_name, overlay))
     return record, overlay

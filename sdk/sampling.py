@@ -11,8 +11,9 @@ from runtime.errors import InputError
 from runtime.folder import ModelFolder
 from train.generation.mixing import scenes_from, write_scenes
 from train.labelled import load_labelled
-from train.readers.generated import PREFIX, is_generated, write_generated
+from train.readers.generated import PREFIX, encode_generated, is_generated
 from train.readers.images import find_files
+from train.readers.output_folder import OutputFolder
 from train.settings import SegmenterSettings
 
 
@@ -30,11 +31,16 @@ def write_samples(
     ModelFolder(model, "generator")
     from train.generation.sampler import Sampler  # imports torch, so it follows the checks that can fail at once
 
-    sampler = Sampler.open(model)
+    sampler, samples = Sampler.open(model), OutputFolder(output)
     plan = tqdm(sampler.plan(classes, blend, count), total=count, unit="picture", leave=False, disable=None)
     for number, (folder, weights) in enumerate(plan):
         picture = sampler.sample(weights, (seed, number), size)
-        write_generated(output / folder / f"{PREFIX}{seed}_{number:05}.png", picture, overwrite)
+        name, content = Path(folder, f"{PREFIX}{seed}_{number:05}.png").as_posix(), encode_generated(picture)
+        if not overwrite and (output / name).exists() and (output / name).read_bytes() != content:
+            raise InputError(
+                f"{output / name}: holds something else; choose another --seed or folder, or pass --overwrite"
+            )
+        samples.write(name, content)
 
 
 def write_composed(
@@ -43,5 +49,7 @@ def write_composed(
     strangers = {path.name for path in output.glob("[!.]*")} - {"images", "masks", "classes.txt"}
     if strangers or not all(map(is_generated, find_files(output))):
         raise InputError(f"{output}: holds other things than composed scenes; choose another place with -o")
+    scenes = OutputFolder(output)
+    scenes.check(path.relative_to(output).as_posix() for path in find_files(output))
     labelled = load_labelled(data, settings, settings.size, output.parent, say)
-    write_scenes(labelled, scenes_from(labelled, settings.mix, layout, count, settings.seed), output)
+    write_scenes(labelled, scenes_from(labelled, settings.mix, layout, count, settings.seed), scenes)

@@ -36,11 +36,11 @@ def train_model(
     if settings.minutes and settings.epochs:
         count = "iterations" if isinstance(settings, GeneratorSettings) else "epochs"
         raise InputError(f"give --minutes or --{count}, not both")
-    if not data.exists():
-        raise InputError(f"{data}: no such file or folder")
     leads = int(os.environ.get("RANK", 0)) == 0
     workspace = Workspace(model, overwrite)
     with workspace.claim() if leads else nullcontext():
+        if not data.exists():  # only now, since the claim brings back what a killed run had set aside
+            raise InputError(f"{data}: no such file or folder")
         # These import torch, which takes seconds, so they come after the checks that can fail at once.
         from export.files import write_folder
         from train.loop import Run
@@ -58,7 +58,8 @@ def train_model(
             from export.package import write_model
 
             graphs = [*trained.pruned, trained.graph]
-            return write_model(staged, trained.manifest, graphs, trained.calibration, trained.gate, trained.files)
+            samples = trained.calibration, trained.gate
+            return write_model(staged, trained.manifest, graphs, *samples, trained.files, trained.scene)
 
 
 def _trainer(settings: Settings) -> Callable[..., Trained | None]:

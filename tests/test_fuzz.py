@@ -16,9 +16,9 @@ from runtime.folder import read_manifest
 from sdk.monitor.config import load_config
 from train.inspection.frames import read_region
 from train.readers.classes import Tally, decide_classes
-from train.readers.images import read_image, write_image
+from train.readers.images import encode_image, read_image, write_image
 from train.readers.layouts import find_photos
-from train.readers.masks import read_mask, write_mask
+from train.readers.masks import encode_mask, read_mask
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1" / "face"
 many = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -91,7 +91,9 @@ def test_annotations(tmp_path, document, data):
 @given(changes=st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), min_size=1, max_size=3))
 def test_pictures_and_masks(tmp_path, name, changes):
     path, mask = tmp_path / name, np.eye(12, dtype=np.uint8)
-    write_mask(path, mask, [[0, 0, 0], [9, 9, 0]]) if name == "mask.png" else write_image(path, np.dstack([mask] * 3))
+    path.write_bytes(
+        encode_mask(mask, [[0, 0, 0], [9, 9, 0]]) if name == "mask.png" else encode_image(path, np.dstack([mask] * 3))
+    )
     content = bytearray(path.read_bytes())
     for place, value in changes:
         content[place % len(content)] = value

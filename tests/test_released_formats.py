@@ -10,7 +10,7 @@ import pytest
 from commands import report, run
 from runtime import Classifier, Inspector, Segmenter
 from runtime.folder import GATE
-from sdk.monitor.events import EventLog
+from sdk.monitor.storage.events import EventLog
 from train.generation.sampler import Sampler
 from train.readers.images import read_image
 
@@ -61,5 +61,9 @@ def test_an_event_log(stored):
     rows = list(csv.DictReader((stored / "events.csv").read_text("utf-8-sig").splitlines()))
     assert [row["kind"] for row in rows] == ["state", "object", "acknowledged", "object"]
     log = EventLog(stored / "log")
-    assert (log.latched("皮带"), log.event(2)["detail"]["score"], log.record("皮带", "state")) == (4, 1.8, 5)
+    assert (log.latching_event("皮带")["id"], log.event(2)["detail"]["score"], log.record("皮带", "state")) == (
+        4,
+        1.8,
+        5,
+    )
     log.close()

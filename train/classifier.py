@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from torch.nn import functional
 from runtime.errors import InputError
 from runtime.folder import WEIGHTS, Manifest
 from runtime.visibility import Visibility
+from train.augment.scene import scene_variants
 from train.checkpoint import snapshot
 from train.loop import Run
 from train.networks.elm import ElmLrf
@@ -121,4 +123,14 @@ def train_classifier(data: Path, settings: ClassifierSettings, run: Run) -> Trai
     calibration, gate = (
         {"frames": frames.stack(pick), "labels": found.labels[pick].astype(np.uint8)} for pick in picks
     )
-    return Trained(manifest, network, calibration, gate, {WEIGHTS: save(snapshot(network))})
+    scene = partial(scene_variants, frames, _classes_in_turn(found.labels, real))
+    return Trained(manifest, network, calibration, gate, {WEIGHTS: save(snapshot(network))}, scene)
+
+
+def _classes_in_turn(labels: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The indices of the `chosen` pictures, ordered so that any run of them has every class."""
+    places = np.empty(len(labels))
+    for label in np.unique(labels):
+        places[labels == label] = np.linspace(0, 1, np.count_nonzero(labels == label))
+    order = np.argsort(places, kind="stable")
+    return order[chosen[order]]

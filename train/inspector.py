@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -24,6 +25,7 @@ from runtime.sensitivity.threshold import (
     quiet_threshold,
 )
 from runtime.sensitivity.trial import Trial
+from train.augment.scene import scene_variants
 from train.inspection import ganomaly, report
 from train.inspection.detector import DetectorLesson
 from train.inspection.frames import load_frames
@@ -104,6 +106,7 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
         false_alarm_rate=rate,
         rate_supported=len(np.unique(frames.held_groups)) * rate >= 3,  # the rule of three
         test_object_levels={str(piece): level for piece, level in trial.levels.items()},
+        frame_aspects=frames.aspects if frames.of_belt else None,
         scene_blur=frames.blur,
         scene_contrast=frames.contrast,
         summary=summary,
@@ -124,7 +127,8 @@ def train_inspector(data: Path, settings: InspectorSettings, run: Run) -> Traine
     lesson.graph.cpu()
     files = {name: cv2.imencode(".png", picture)[1].tobytes() for name, picture in pictures.items()}
     files |= run_files(lesson.network, progress, lesson.figure)
-    return Trained(manifest, lesson.graph, calibration, gate, files)
+    scene = partial(scene_variants, frames.normal, np.union1d(frames.taught, frames.held), fixed_camera=True)
+    return Trained(manifest, lesson.graph, calibration, gate, files, scene)
 
 
 def _unusual_frames(lesson: InspectionLesson, threshold: float) -> tuple[np.ndarray, list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch.nn import functional
 from runtime.folder import WEIGHTS, Manifest, ModelFolder
 from runtime.segmenter import UNKNOWN
 from runtime.visibility import Visibility
+from train.augment.scene import scene_variants
 from train.augment.views import Views
 from train.generation.mixing import mix_in
 from train.labelled import load_labelled
@@ -139,4 +141,5 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: Run) -> Traine
     levels = len(getattr(network, "heads", ()))
     pruned: list[nn.Module] = [SegmenterGraph(network, level) for level in range(levels - 1)]
     files = run_files(network, progress, lesson.figure)
-    return Trained(manifest, SegmenterGraph(network), samples(taught), samples(checked), files, pruned)
+    scene = partial(scene_variants, frames, np.union1d(taught, checked))
+    return Trained(manifest, SegmenterGraph(network), samples(taught), samples(checked), files, scene, pruned)

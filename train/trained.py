@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,7 @@ class Trained:
     calibration: dict[str, np.ndarray]
     gate: dict[str, np.ndarray]
     files: dict[str, bytes]
+    scene: Callable[[], Iterable[np.ndarray]] = tuple  # gives the frames by which the model knows its scene
     pruned: list[nn.Module] = field(default_factory=list)  # the graphs of L1, L2, ... short of the deepest
 
 

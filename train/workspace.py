@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from runtime.errors import InputError
-from runtime.folder import MANIFEST, WEIGHTS
+from runtime.errors import InputError, ModelError
+from runtime.folder import BUILD_FILES, BUILDS, MANIFEST, WEIGHTS, read_manifest, verify
 
 _OWN_FILES = re.compile(r"lock|staged|previous|checkpoint-\d+\.(safetensors|partial)")
 
@@ -22,6 +22,7 @@ class Workspace:
     def __init__(self, model: Path, overwrite: bool) -> None:
         self.model, self.overwrite = model.resolve(), overwrite
         self.path = self.model.with_name(self.model.name + ".training")
+        self._previous = self.path / "previous"
         self._check_destination()
         if self.path.exists() and not all(_OWN_FILES.fullmatch(path.name) for path in self.path.iterdir()):
             raise InputError(f"{self.path}: is needed for this run, but holds other files; choose another -o")
@@ -36,6 +37,11 @@ class Workspace:
             raise InputError(f"{self.model}: exists and is not a model folder; choose another place with -o")
         if not self.overwrite:
             raise InputError(f"{self.model}: already holds a model; choose another place with -o, or pass --overwrite")
+        try:
+            verify(self.model, {n: h for n, h in read_manifest(self.model).files.items() if (self.model / n).exists()})
+        except ModelError as error:
+            cause = str(error).partition(";")[0]
+            raise InputError(f"{cause}, so --overwrite will not replace it; move it, or choose another -o") from error
 
     @contextmanager
     def claim(self) -> Iterator[None]:
@@ -46,26 +52,56 @@ class Workspace:
         except Timeout:
             raise InputError(f"{self.model}: another training run is writing it") from None
         try:
-            if (self.path / "previous").exists() and not self.model.exists():  # killed between the two renames
-                (self.path / "previous").rename(self.model)
+            if self._previous.exists():  # an earlier run was killed while it published
+                if self.model.exists():
+                    self._clear_previous()
+                else:
+                    self._previous.rename(self.model)
                 self._check_destination()
             yield
         finally:
             lock.release()
-            set_aside = (self.path / "previous").exists() and not self.model.exists()
-            if not self.checkpoint().exists() and not set_aside:
+            if not self.checkpoint().exists() and not self._previous.exists():
                 shutil.rmtree(self.path, ignore_errors=True)
 
     @contextmanager
     def publishing(self) -> Iterator[Path]:
-        """An empty folder to fill, which replaces the model only if the block ends well."""
-        staged, previous = self.path / "staged", self.path / "previous"
+        """An empty folder to fill, which replaces the model only if the block ends well. Other files there stay."""
+        staged = self.path / "staged"
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir()
         yield staged
         self._check_destination()
         if self.model.exists():
-            shutil.rmtree(previous, ignore_errors=True)
-            self.model.rename(previous)
+            own = _model_files(self.model)
+            for path in (self.model / new.name for new in staged.iterdir()):
+                if path.exists() and path not in own:
+                    raise InputError(f"{path}: is not the old model's, and the new one needs its name; move it")
+            self.model.rename(self._previous)
         staged.rename(self.model)
+        if self._previous.exists():
+            self._clear_previous()
         self.checkpoint().unlink(missing_ok=True)
+
+    def _clear_previous(self) -> None:
+        """Delete the old model's files, and move all else back. The manifest goes last, so this can be repeated."""
+        for path in _model_files(self._previous):
+            path.unlink(missing_ok=True)
+        for folder in (*self._previous.glob(f"{BUILDS}/*"), self._previous / BUILDS):
+            with suppress(OSError):  # it still holds something of the user's
+                folder.rmdir()
+        for path in list(self._previous.iterdir()):
+            if (self.model / path.name).exists():
+                raise InputError(f"{path}: cannot be moved back to {self.model}, which has that name; move it yourself")
+            # What is left of a build is no build, and under its own name would make the folder look damaged.
+            path.rename(self.model / ("kept-from-builds" if path.name == BUILDS else path.name))
+        self._previous.rmdir()
+
+
+def _model_files(model: Path) -> list[Path]:
+    """Those that training and building wrote, with the manifest last."""
+    if not (model / MANIFEST).exists():
+        return []
+    built = [path for path in model.glob(f"{BUILDS}/*/*") if path.name in BUILD_FILES]
+    trained = [model / name for name in read_manifest(model).files if Path(name).name == name]
+    return [*built, model / BUILDS / ".lock", *trained, model / MANIFEST]

@@ -107,7 +107,10 @@ def conformance(model: Path, output: Path | None, as_json: bool, **settings: Any
     """Check that MODEL gives right answers on time on this box. Exits 1 if it does not."""
     from sdk.conformance import check_conformance
     from sdk.conformance_report import conformance_lines, write_conformance
+    from train.readers.output_folder import OutputFolder
 
+    if output:  # now, and not after a soak of hours
+        OutputFolder(output).check(f"conformance.{suffix}" for suffix in ("json", "xml", "html"))
     result = check_conformance(model, **settings)
     if output:
         write_conformance(result, output)
@@ -154,7 +157,7 @@ def monitor(config: Path) -> None:
 @json_option
 def replay(config: Path, video: Path, camera: str | None, apply: bool, as_json: bool) -> None:
     """Count the false stops in VIDEO of normal running, and suggest a threshold that loses no test object."""
-    from sdk.monitor import replay as application
+    from sdk.monitor.belt import replay as application
     from sdk.monitor.config import load_config
     from sdk.page import text_table
 
@@ -171,15 +174,20 @@ def replay(config: Path, video: Path, camera: str | None, apply: bool, as_json: 
 @click.argument("config", type=PATH)
 @click.option("--csv", "csv_file", type=PATH, help="Write every event to this new file.")
 @click.option("--false-frames", type=PATH, help="Copy the snapshots that were marked false to this folder.")
+@click.option("--repair", is_flag=True, help="If the log is damaged, set it aside and save what can be read.")
 @json_option
-def events(config: Path, csv_file: Path | None, false_frames: Path | None, as_json: bool) -> None:
+def events(config: Path, csv_file: Path | None, false_frames: Path | None, repair: bool, as_json: bool) -> None:
     """Show or export the event log of the monitor that CONFIG describes."""
     from sdk.monitor.config import load_config
-    from sdk.monitor.events import LATCHING, EventReader
-    from sdk.monitor.recorder import export_false_frames
+    from sdk.monitor.storage.archive import export_false_frames
+    from sdk.monitor.storage.database import LATCHING, EventReader
+    from sdk.monitor.storage.events import EventLog
     from train.readers.files import replacing
 
-    log = EventReader(load_config(config).log.folder)
+    folder = load_config(config).log.folder
+    if repair:
+        EventLog(folder).close()
+    log = EventReader(folder)
     figures: dict[str, Any] = {"alarms": log.newest(20, LATCHING)}
     lines = ["{id}  {time}  {camera}  {kind}".format(**event) for event in figures["alarms"]] or ["No alarms."]
     if csv_file:
@@ -189,6 +197,8 @@ def events(config: Path, csv_file: Path | None, false_frames: Path | None, as_js
             figures["exported"] = log.write_csv(file)
         lines.append(f"Wrote {figures['exported']} events to {csv_file}.")
     if false_frames:
-        figures["false_frames"] = export_false_frames(log, false_frames)
-        lines.append(f"Copied {figures['false_frames']} frames to {false_frames}.")
+        figures["false_frames"], figures["without_snapshot"] = copied, missing = export_false_frames(log, false_frames)
+        lines.append(f"Copied {copied} frames to {false_frames}.")
+        if missing:
+            lines.append(f"These were marked false, but their snapshots are gone: {', '.join(map(str, missing))}.")
     report(as_json, figures, lines)

@@ -9,7 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from runtime import Classifier, InputError
-from sdk.page import Section, Table, text_table, write_page
+from sdk.evaluation.overlap import TrainingOverlap
+from sdk.page import Section, Table, text_table, write_report
 from train.metrics import Confusion
 from train.readers.class_folders import find_classes
 from train.readers.generated import only_real
@@ -27,14 +28,17 @@ def evaluate_classifier(
     if not known:
         raise InputError(f"{data}: has {', '.join(found)}, and the model's classes are {', '.join(model.classes)}")
     problems: list[str] = []
+    overlap = TrainingOverlap(model)
     paths = tqdm(only_real(list(known), data), unit="picture", leave=False, disable=None)
-    pairs = [(known[path], index) for path, index in read_all(lambda p: model(read_image(p)).index, paths, problems)]
+    answers = read_all(lambda path: model(overlap.see(read_image(path))).index, paths, problems)
+    pairs = [(known[path], index) for path, index in answers]
     refuse(problems)
     confusion = Confusion(len(model.classes)).add(*np.array(pairs, np.uint8).T)
     counts = confusion.counts
     figures: dict[str, Any] = {
         "accuracy": confusion.pixel_accuracy,
         "pictures": len(pairs),
+        "includes_training_pictures": overlap.found,
         "unjudged": int(counts[:, -1].sum()),
         "folders_left_out": [name for name in found if name not in model.classes],
         "backend": model.backend,
@@ -44,6 +48,6 @@ def evaluate_classifier(
     rows = ((name, *row) for name, row in zip(model.classes, counts.tolist(), strict=True))
     matrix: Table = [("is / taken for", *model.classes, "unknown"), *rows]
     if report:
-        sections = [Section("Summary", table=summary), Section("Confusion", table=matrix)]
-        write_page(report / "report.html", f"{model.folder.path.name} on {data.name}", sections)
-    return figures | {"confusion": counts.tolist()}, [*text_table(summary), "", *text_table(matrix)]
+        sections = [Section("Summary", " ".join(overlap.lines), summary), Section("Confusion", table=matrix)]
+        write_report(report, f"{model.folder.path.name} on {data.name}", sections)
+    return figures | {"confusion": counts.tolist()}, [*overlap.lines, *text_table(summary), "", *text_table(matrix)]

@@ -14,10 +14,10 @@ from runtime import InputError, Inspector
 from runtime.sensitivity.summary import catch_table, describe_catches
 from runtime.sheets import caption, sheet, tile
 from sdk.evaluation.sensitivity import try_on_frames
-from sdk.page import Section, Table, plot, text_table, write_page
+from sdk.page import Section, Table, plot, text_table, write_report
 from sdk.pictures import inspection_overlay
 from train.metrics import Ranking, wilson_interval
-from train.readers.images import read_image, write_image
+from train.readers.images import read_image
 from train.readers.mvtec import Case, scoring_cases
 from train.readers.parallel import read_all, refuse
 
@@ -37,20 +37,23 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
         pixels += counts
     refuse(problems)
     scores, located = np.array(rows).T
-    faults, alarms = np.array([case.fault for case in cases]), scores > model.threshold
-    images, by_pixel = Ranking(scores, faults), Ranking(np.arange(_LEVELS), pixels[1], pixels[0])
-    false_alarms, normals = int(np.sum(alarms & ~faults)), int(np.sum(~faults))
+    # A frame that could not be judged stops the belt too, but it is neither a detection nor a false alarm.
+    faults, judged = np.array([case.fault for case in cases]), np.isfinite(scores)
+    alarms = judged & (scores > model.threshold)
+    images, by_pixel = Ranking(scores[judged], faults[judged]), Ranking(np.arange(_LEVELS), pixels[1], pixels[0])
+    false_alarms, normals = int(np.sum(alarms & ~faults)), int(np.sum(~faults & judged))
     figures: dict[str, Any] = rank_and_decide(scores, faults, alarms) | {
-        "false_alarm_rate": _share(alarms[~faults]),
+        "false_alarm_rate": _share(alarms[~faults & judged]),
         "false_alarm_interval": [round(bound, 4) for bound in wilson_interval(false_alarms, normals)],
         "false_alarm_rate_asked": model.manifest.training["false_alarm_rate"],
         "pixel_auroc": by_pixel.auroc,
         "pixel_ap": by_pixel.average_precision,
         "located": _share(located[alarms & ~np.isnan(located)]),
         "threshold": model.threshold,
-        "normal_frames": normals,
-        "fault_frames": len(cases) - normals,
-        "unjudged": int(np.isinf(scores).sum()),
+        "normal_frames": int(np.sum(~faults)),
+        "fault_frames": int(faults.sum()),
+        "unjudged": int(np.sum(~judged)),
+        "unjudged_faults": int(np.sum(~judged & faults)),
         "backend": model.backend,
         "precision": model.precision,
     }
@@ -61,6 +64,8 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
     verdict = [f"FAILED. This model is blind: {blindness}."] * bool(blindness) + describe_catches(
         trial, model.threshold
     )
+    if not judged.all():
+        verdict.append(f"{figures['unjudged']} of {len(cases)} frames could not be judged, and count as no detection.")
     figures |= {"passed": not blindness, "blind": blindness, "test_objects_caught": trial.share_caught(model.threshold)}
     figures["test_objects"] = {str(piece): share for piece, share in trial.caught(model.threshold).items()}
     kinds = np.array([case.kind for case in cases])
@@ -74,18 +79,17 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
         order = np.argsort(scores, kind="stable")
         worst = [*order[faults[order]][:_WORST], *order[~faults[order]][::-1][: _WORST // 2]]
         pictures = {"roc": _roc(images), "worst": sheet([_tile(model, cases[index]) for index in worst], 4)}
-        for name, picture in pictures.items():
-            write_image(report / f"{name}.png", picture)
         legend = "The faults that scored lowest, outlined in yellow, then the normal frames that scored highest."
         sections = [Section("Test objects", " ".join(verdict), catches)]
         sections += [Section("Summary", table=summary), Section("By kind", table=by_class)]
         sections += [Section("ROC", picture=pictures["roc"]), Section("Worst", legend, picture=pictures["worst"])]
-        write_page(report / "report.html", f"{model.folder.path.name} on {data.name}", sections)
+        write_report(report, f"{model.folder.path.name} on {data.name}", sections, **pictures)
     return figures, [*verdict, "", *text_table(catches), "", *text_table(summary), "", *text_table(by_class)]
 
 
 def rank_and_decide(scores: np.ndarray, faults: np.ndarray, alarms: np.ndarray) -> dict[str, Any]:
-    ranking = Ranking(scores, faults)
+    judged = np.isfinite(scores)
+    ranking = Ranking(scores[judged], faults[judged])
     f1 = float(2 * np.sum(alarms & faults) / (alarms.sum() + faults.sum())) if faults.any() else math.nan
     return {"auroc": ranking.auroc, "ap": ranking.average_precision, "f1": f1, "recall": _share(alarms[faults])}
 

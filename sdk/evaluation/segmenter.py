@@ -14,13 +14,13 @@ from tqdm import tqdm
 
 from runtime import UNKNOWN, InputError, Segmenter
 from runtime.sheets import sheet
-from sdk.page import Section, Table, text_table, write_page
+from sdk.evaluation.overlap import TrainingOverlap
+from sdk.page import Section, Table, text_table, write_report
 from sdk.pictures import mask_tile
 from train.augment.conditions import CONDITIONS
 from train.metrics import Confusion, boundary_error
 from train.readers.classes import Classes, Tally, decide_classes
 from train.readers.generated import only_real
-from train.readers.images import write_image
 from train.readers.layouts import Collection, Photo, find_photos
 from train.readers.parallel import read_all, refuse
 from train.readers.shapes import label_key
@@ -76,7 +76,8 @@ def evaluate_segmenter(
     real = set(only_real([photo.path for photo in photos], data))
     photos = [photo for photo in photos if photo.path in real]
     classes = _classes(model, found, photos)
-    scores = score_photos(lambda frame: model(frame).mask, photos, classes, conditions=report is not None)
+    overlap = TrainingOverlap(model)
+    scores = score_photos(lambda frame: model(overlap.see(frame)).mask, photos, classes, conditions=report is not None)
     confusion = scores.confusion
     errors = [error for *_, error in scores.frames if not math.isnan(error)]
     worst = sorted(scores.frames, key=lambda frame: np.nan_to_num(frame[1], nan=1))[:_WORST]
@@ -87,6 +88,7 @@ def evaluate_segmenter(
         "photos": len(photos),
         "unjudged": scores.unjudged,
         "split": photos[0].split or "all",
+        "includes_training_pictures": overlap.found,
         "backend": model.backend,
         "precision": model.precision,
     }
@@ -97,11 +99,11 @@ def evaluate_segmenter(
     if report:
         figures["conditions"] = {name: changed.miou for name, changed in scores.conditions.items()}
         pictures = sheet([one for photo, miou, _ in worst for one in _side_by_side(model, classes, photo, miou)], 4)
-        write_image(report / "worst.png", pictures)
-        sections = [Section("Summary", table=summary), Section("By class", table=by_class), *_details(scores, classes)]
+        sections = [Section("Summary", " ".join(overlap.lines), summary), Section("By class", table=by_class)]
+        sections += _details(scores, classes)
         sections.append(Section("Worst photos", "The labels, then the model's answer.", picture=pictures))
-        write_page(report / "report.html", f"{model.folder.path.name} on {data.name}", sections)
-    return figures, [*text_table(summary), "", *text_table(by_class)]
+        write_report(report, f"{model.folder.path.name} on {data.name}", sections, worst=pictures)
+    return figures, [*overlap.lines, *text_table(summary), "", *text_table(by_class)]
 
 
 def _classes(model: Segmenter, found: Collection, photos: list[Photo]) -> Classes:

@@ -1,1 +1,1 @@
-"""From camera to PLC. The logic (`belt`, `horizon`, `steering`, `watch`) is pure, and is told the time."""
+"""From camera to PLC. `service` runs a `camera` for each entry of the `config`, and each camera does one `job`."""

@@ -5,82 +5,57 @@ from __future__ import annotations
 import logging
 import math
 import threading
-import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from runtime import InputError, Inspector
 from runtime.backends.worker import HungError
-from sdk.monitor.belt import BeltAlarm
-from sdk.monitor.config import CameraConfig
-from sdk.monitor.events import EventLog
-from sdk.monitor.judge import Judge
-from sdk.monitor.marks import write_views
-from sdk.monitor.picture_checks import Freeze, Landmarks, landmark_area
-from sdk.monitor.recorder import Recorder
+from runtime.region import Region
+from sdk.monitor.freeze import ChangeMeter
+from sdk.monitor.job import Finding, Job, Site
+from sdk.monitor.landmarks import Landmarks, landmark_area
 from sdk.monitor.sources.live import LiveSource
 from sdk.monitor.sources.picture import Picture
-from sdk.monitor.steering import Steering
-from sdk.monitor.teacher import VIEWS, Passages, Teacher
-from sdk.monitor.tracks import Track
-from sdk.monitor.watch import Observation, Status, Watch
+from sdk.monitor.status import Status
+from sdk.monitor.watch import Observation
 
 _log = logging.getLogger(__name__)
 
 
 class Camera:
-    """`status`, `tell` and `acknowledge` are safe from any thread, and never wait for the network or the disk."""
+    """`status`, `tell` and `acknowledge` are safe from any thread, and never wait for the network."""
 
-    def __init__(
-        self,
-        config: CameraConfig,
-        judge: Judge,
-        log: EventLog,
-        recorder: Recorder,
-        machine_s: float,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._clock = clock
-        self.config, self.name, self.judge, self.recorder = config, config.name, judge, recorder
+    def __init__(self, job: Job[Any], site: Site) -> None:
+        self.job, self.config, self.name, self.recorder = job, job.config, job.config.name, site.recorder
         self.latencies_ms: deque[float] = deque(maxlen=1500)  # from a decoded frame to its state
-        self._log, self._lock, self._stop = log, threading.Lock(), threading.Event()
-        self._steering, self._freeze = Steering(judge.face), Freeze()
-        self._source = LiveSource(f"camera {self.name}", config.address, config.loop, config.decoder)
-        self._passages, self._teacher = Passages(), Teacher(self.name, log)
-        region = judge.region
-        stored = log.fact(f"landmarks/{self.name}")
-        self._landmarks = Landmarks(landmark_area(region, config.landmark), np.array(stored) if stored else None)
-        alarm = BeltAlarm(judge.belt, log.latched(self.name), region) if region else None
-        self._watch = Watch(self.name, clock, config.max_age_ms / 1e3, machine_s, alarm)
+        self._log, self._clock, self._watch = site.log, site.clock, job.watch
+        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._source = LiveSource(f"camera {self.name}", self.config.address, self.config.loop, self.config.decoder)
+        self._change = ChangeMeter(job.region or Region())
+        self._landmarks = self._new_landmarks(self._log.fact(f"edges/{self.name}"))
         self._thread = threading.Thread(target=self._run, name=f"camera {self.name}", daemon=True)
         self._error = ""
-        self._evidence: tuple[Picture, list[list[float]] | None] | None = None  # the newest frame with boxes
 
     def start(self) -> None:
-        if self._watch.alarm and self._log.fact(f"running/{self.name}"):
-            # An object may have passed, or been seen and never written down.
-            self._watch.alarm.latched = self._log.record(self.name, "unclean_stop")
-        self._log.note(f"running/{self.name}", True)
-        if not self._log.flush():
-            raise InputError(f"{self._log.folder}: cannot be written, so an alarm would not survive a restart")
         self._thread.start()
 
     def stop(self, clean: bool) -> None:
         self._stop.set()
         if self._thread.is_alive():
             self._thread.join(6)
-            if clean and not self._thread.is_alive():
-                self._log.note(f"running/{self.name}", False)
-        self.judge.model.close()
+        never_started = self._thread.ident is None  # a busy port, say; that is no unclean stop
+        if never_started or (clean and not self._thread.is_alive()):
+            with self._lock:
+                self.job.stop()
+        self.job.model.close()
 
     def status(self) -> Status:
         with self._lock:
-            return self._watch.status()
+            status = self._watch.status()
+        if status.latched is not None:  # so that a kill cannot lose an event that someone has already seen
+            self._log.wait_until_stored(status.latched)
+        return status
 
     def tell(self, **machine: Any) -> None:
         """The machine's state, by the fields of `steering.Machine`. It expires unless it is told again."""
@@ -96,18 +71,16 @@ class Camera:
 
     def learn_position(self) -> None:
         """Take the view as it is now for the right one."""
-        self._log.note(f"landmarks/{self.name}", None)
-        self._landmarks = Landmarks(landmark_area(self.judge.region, self.config.landmark))
+        self._log.note(f"edges/{self.name}", None)
+        self._landmarks = self._new_landmarks(None)
 
-    def learn_marks(self) -> None:
-        """Take up the events that an operator has marked false. It may take seconds, beside the camera's thread."""
-        if isinstance(model := self.judge.model, Inspector):
-            self._teacher.update(model)
+    def _new_landmarks(self, stored: str | None) -> Landmarks:
+        return Landmarks(landmark_area(self.job.region, self.config.landmark), stored)
 
     def _run(self) -> None:
         self._source.start()
         while not self._stop.is_set():
-            picture = self._source.take(0.1)
+            picture = self._source.take(0.1, catch_up=True)
             with self._lock:
                 self._watch.decoder, self._watch.source_problem = self._source.decoder, self._source.problem
             if picture:
@@ -115,63 +88,32 @@ class Camera:
         self._source.close()
 
     def process(self, picture: Picture) -> None:
-        # A model that is swapped out meanwhile closes itself when this last reference goes.
-        judge, seen_at = self.judge, picture.seen_at - self.config.delay_ms / 1e3
+        seen_at = picture.seen_at - self.config.delay_ms / 1e3
         with self._lock:
-            self._watch.busy_since, machine = self._clock(), self._watch.machine
+            self._watch.busy_since = self._clock()
         try:
-            frame = picture.reduced(*judge.model.least_frame_size)
-            finding = judge.look(frame, seen_at, self._teacher.marks)
-            observation, self_test = finding.observation, judge.self_test
-            problem = observation.problem or self._check_picture(judge, frame, picture.decoded_at, machine.stopped)
-            if self_test and not problem:
-                self_test.update(picture.decoded_at, frame)
-                problem = "self_test_failed" if self_test.failed else ""
-            advice = None
-            if finding.horizon and not problem:
-                advice = self._steering.update(seen_at, finding.horizon, machine)
-                problem = "roof_hidden" if math.isnan(advice.roof) else ""
-            latency_ms = (self._clock() - picture.decoded_at) * 1e3
-            observation = replace(observation, problem=problem, advice=advice, latency_ms=latency_ms)
+            frame = picture.reduced(*self.job.model.least_frame_size)
+            finding = self.job.analyse(frame, picture.decoded_at)
+            moved = finding.reading is not None and self._has_moved(frame, picture.seen_at)
+            problem, change = "moved" if moved else finding.problem, self._change.update(seen_at, frame)
         except Exception as error:  # it shows as a fault, and the next frame gets a fresh try
             if repr(error) != self._error:
-                _log.exception("%s: a frame could not be judged", self.name)
+                _log.exception("%s: a frame could not be analysed", self.name)
             self._error = repr(error)
-            self._publish(Observation(seen_at, "hung" if isinstance(error, HungError) else "error"))
-            return
-        # A verdict may come some frames after the thing was last seen.
-        self._evidence = (picture, finding.boxes) if finding.boxes or not self._evidence else self._evidence
-        for event in self._publish(observation, self._evidence[1]):
-            self.recorder.keep(event, self._evidence[0].pixels)
-        if alarm := self._watch.alarm:
-            for event, views in self._passages.update(seen_at, alarm.tracker.tracks):
-                self.recorder.keep_file(event, VIEWS, partial(write_views, views=views))
-        self.recorder.offer(frame, finding.overlay)
-        self.latencies_ms.append(latency_ms)
-
-    def _check_picture(self, judge: Judge, frame: np.ndarray, now: float, machine_stopped: bool) -> str:
-        landmarks, watched = self._landmarks, judge.region.crop(frame) if judge.region else frame
-        frozen, learning = self._freeze.update(now, watched, machine_stopped), landmarks.reference is None
-        moved = landmarks.update(now, frame)
-        if learning and landmarks.active and landmarks.reference is not None:
-            self._log.note(f"landmarks/{self.name}", landmarks.reference.astype(float).round(3).tolist())
-        self._watch.position_checked = landmarks.active
-        return "moved" if moved else "frozen" if frozen else ""
-
-    def _publish(self, observation: Observation, boxes: list[list[float]] | None = None) -> list[int]:
-        """The numbers of the events that this observation raised."""
-
-        def record(track: Track) -> int:
-            alarm = self._watch.alarm
-            assert alarm
-            stop_in_s = alarm.seconds_to_stop_point(self._clock(), self._watch.machine.belt_speed_m_s)
-            detail: dict[str, Any] = {"score": track.score, "threshold": observation.threshold, "boxes": boxes}
-            detail |= {"stop_in_s": stop_in_s, "observe_only": alarm.config.observe_only}
-            across, along = (round(side, 3) for side in track.place.size)
-            detail |= {"moving": track.verdict == "moving", "lane": round(track.place.lane, 3)}
-            kind = "object" if track.is_object else "stationary"
-            return self._log.record(self.name, kind, None, **detail, across=across, along=along)
-
+            frame, finding = None, Finding()
+            problem, change = "hung" if isinstance(error, HungError) else "error", math.inf
+        latency_ms = (self._clock() - picture.decoded_at) * 1e3
         with self._lock:
-            self._watch.busy_since = None
-            return [track.event for track in self._watch.observe(observation, record) if track.event]
+            self._watch.busy_since, self._watch.position_checked = None, self._landmarks.active
+            events = self._watch.observe(Observation(seen_at, problem, finding.reading, change, latency_ms))
+        self.job.keep(picture, finding, events)
+        if frame is not None:
+            self.recorder.offer(frame, finding.overlay)
+            self.latencies_ms.append(latency_ms)
+
+    def _has_moved(self, frame: np.ndarray, now: float) -> bool:
+        landmarks = self._landmarks
+        known, moved = landmarks.active, landmarks.update(now, frame)
+        if landmarks.active and not known:
+            self._log.note(f"edges/{self.name}", landmarks.stored)
+        return moved

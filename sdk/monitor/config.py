@@ -33,6 +33,10 @@ else:
 
 MAX_CAMERAS = 32
 _MAX_BYTES = 2**20
+# What is taken for a belt whose figures are not given: about the fastest in a mine, under a close camera.
+_FAST_BELT_M_S, _SHORT_VIEW_M = 6.5, 2.0
+_USEFUL_VIEW = 0.75  # of the view's length; at its far end an object is too small to rely on
+_LEAST_FACE_MM = 100  # anything lower was typed in metres
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -58,7 +62,21 @@ class BeltConfig(Table):
     view_length_m: Positive | None = None
     stop_distance_m: Positive | None = None
     observe_only: bool = False
+    latch_unwatched: bool = True
     false_stops_per_shift: Positive = 0.5
+
+    @property
+    def assumed_speed_m_s(self) -> float:
+        return self.speed_m_s or _FAST_BELT_M_S
+
+    @property
+    def assumed_view_length_m(self) -> float:
+        return self.view_length_m or _SHORT_VIEW_M
+
+    @property
+    def hiding_length_m(self) -> float:
+        """If more belt than this passes between two frames, an object may be in neither."""
+        return _USEFUL_VIEW * self.assumed_view_length_m
 
     @model_validator(mode="after")
     def _consistent(self) -> BeltConfig:
@@ -80,6 +98,9 @@ class CalibrationConfig(Table):
     def _consistent(self) -> CalibrationConfig:
         if any(self.distortion) and not self.lens:
             raise ValueError("distortion needs lens = [fx, fy, cx, cy]")
+        heights = [height for *_, height in self.points]
+        if 0 < max(heights) - min(heights) < _LEAST_FACE_MM:
+            raise ValueError(f"the points span only {max(heights) - min(heights):g} mm in height; give millimetres")
         return self
 
 
@@ -93,6 +114,8 @@ class DrumConfig(Table):
     def _consistent(self) -> DrumConfig:
         if self.min_mm >= self.max_mm:
             raise ValueError("min_mm must be below max_mm")
+        if max(abs(self.min_mm), abs(self.max_mm)) < _LEAST_FACE_MM:
+            raise ValueError(f"the drum would stay within {self.max_mm:g} mm; give millimetres")
         return self
 
 
@@ -100,6 +123,7 @@ class FaceConfig(Table):
     coal: list[str] = Field(default=["coal"], min_length=1)
     rock: list[str] = Field(default=["rock"], min_length=1)
     max_band: float = Field(default=0.05, gt=0, le=0.25)
+    min_confidence: Share = 0.4
     smoothing_s: float = Field(default=0.5, ge=0)
     calibration: CalibrationConfig | None = None
     drum: DrumConfig | None = None
@@ -159,6 +183,16 @@ class CameraConfig(Table):
                     f"{self.belt.of}; widen the view, raise fps, or lower belt.confirm and belt.of"
                 )
         return self
+
+    def check_belt_is_covered(self) -> None:
+        """Only the model shows that a camera is over a belt, so this is not checked with the rest."""
+        belt = self.belt or BeltConfig()
+        if belt.assumed_speed_m_s / self.fps > belt.hiding_length_m:
+            raise InputError(
+                f"camera {self.name}: at {self.fps:g} frames a second, an object on a belt of "
+                f"{belt.assumed_speed_m_s:g} m/s could pass unseen; "
+                "give belt.speed_m_s and belt.view_length_m, or raise fps"
+            )
 
 
 class ModbusConfig(Table):

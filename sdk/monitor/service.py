@@ -10,21 +10,28 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 
 import cv2
 
 from runtime import CoalEdgeError, InputError
 from runtime.backends.cpu import default_threads
 from runtime.folder import BUILDS, MANIFEST, RECORD
+from runtime.model import Model
+from sdk.monitor.belt.commissioned import THRESHOLDS
+from sdk.monitor.belt.handover import hand_over_latches
+from sdk.monitor.belt.job import BeltJob
 from sdk.monitor.camera import Camera
-from sdk.monitor.commissioned import THRESHOLDS
-from sdk.monitor.config import CameraConfig, Config
-from sdk.monitor.events import EventLog
-from sdk.monitor.judge import Judge
-from sdk.monitor.modbus import ModbusLink
-from sdk.monitor.mqtt import SENT, MqttLink
-from sdk.monitor.recorder import Archive, Recorder
-from sdk.monitor.web import PageLink
+from sdk.monitor.config import CameraConfig, Config, ModbusConfig
+from sdk.monitor.job import Job, Site
+from sdk.monitor.jobs import job_type
+from sdk.monitor.outputs.modbus import ModbusLink
+from sdk.monitor.outputs.mqtt import SENT, MqttLink
+from sdk.monitor.page.server import PageLink
+from sdk.monitor.status import FAULT_REASONS
+from sdk.monitor.storage.archive import Archive
+from sdk.monitor.storage.events import EventLog
+from sdk.monitor.storage.recorder import Recorder
 
 _log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.25
@@ -40,8 +47,8 @@ def notify_systemd(message: str) -> None:
             link.sendto(message.encode(), socket.MSG_DONTWAIT, address.replace("@", "\0", address[0] == "@"))
 
 
-def _is_slow(judge: Judge, fps: float) -> bool:
-    return judge.model.network_ms / 1e3 > _NETWORK_SHARE / fps
+def _is_slow(model: Model, fps: float) -> bool:
+    return model.backend == "cpu" and model.network_ms / 1e3 > _NETWORK_SHARE / fps
 
 
 class Monitor:
@@ -63,19 +70,18 @@ class Monitor:
             stack.callback(cv2.setNumThreads, cv2.getNumThreads())
             cv2.setNumThreads(1)
             stamps = [self._model_stamp(camera) for camera in config.camera]
-            judges = [self._load(camera) for camera in config.camera]
+            job_types = [job_type(camera) for camera in config.camera]
+            models = [self._open_model(job, camera) for job, camera in zip(job_types, config.camera, strict=True)]
             self.log = log = stack.enter_context(closing(EventLog(config.log.folder)))
             archive = Archive(config.log, log, lambda: (log.fact(SENT) or 0) if config.mqtt else 2**62)
             stack.callback(archive.close)
-            machine_s = config.modbus.machine_state_s if config.modbus else 3
-            for camera, judge in zip(config.camera, judges, strict=True):
-                recorder = stack.enter_context(closing(Recorder(archive)))
-                self.cameras.append(Camera(camera, judge, log, recorder, machine_s))
-            self._open_links(stack)
-            for running in self.cameras:
-                stack.push(lambda error, *_, running=running: running.stop(clean=error is None))
-                running.start()
-            for work in (self._keep_house, self._learn_marks, lambda: self._watch_models(stamps)):
+            machine_s = (config.modbus or ModbusConfig()).machine_state_s
+            for camera, job, model in zip(config.camera, job_types, models, strict=True):
+                site = Site(log, stack.enter_context(closing(Recorder(archive))), time.monotonic, machine_s)
+                (own := job(camera, site)).use(model)
+                self.cameras.append(Camera(own, site))
+            self._start_cameras(stack)
+            for work in (self._keep_house, self._tend_jobs, lambda: self._watch_models(stamps)):
                 (thread := threading.Thread(target=work, daemon=True)).start()
                 stack.callback(thread.join, 5)
             stack.callback(self._stop.set)
@@ -87,12 +93,23 @@ class Monitor:
         notify_systemd("STOPPING=1")
         self._stack.__exit__(*exception)  # type: ignore[arg-type]
 
-    def _load(self, camera: CameraConfig) -> Judge:
-        judge = Judge(camera, self.config.log.folder, threads=1)
+    def _open_model(self, job: type[Job[Any]], camera: CameraConfig) -> Model:
+        model = job.open_model(camera, threads=1)
         # More threads answer sooner but use more processor time, so they are only for a network that needs them.
-        if not camera.threads and self._threads > 1 and judge.model.backend == "cpu" and _is_slow(judge, camera.fps):
-            judge = Judge(camera, self.config.log.folder, self._threads)
-        return judge
+        if not camera.threads and self._threads > 1 and _is_slow(model, camera.fps):
+            model = job.open_model(camera, self._threads)
+        return model
+
+    def _start_cameras(self, stack: ExitStack) -> None:
+        hand_over_latches(self.log, [one.name if isinstance(one.job, BeltJob) else None for one in self.cameras])
+        for camera in self.cameras:
+            camera.job.start()
+            stack.push(lambda error, *_, camera=camera: camera.stop(clean=error is None))
+        if not self.log.flush():
+            raise InputError(f"{self.log.folder}: cannot be written, so an alarm would not survive a restart")
+        self._open_links(stack)  # only now, so that no output shows a camera without its latch
+        for camera in self.cameras:
+            camera.start()
 
     def _open_links(self, stack: ExitStack) -> None:
         config = self.config
@@ -123,15 +140,15 @@ class Monitor:
                     self.log.record(status.name, "state", state=state[0], reason=state[1])
                     _log.info("%s: %s %s", status.name, *state)
             # A restart can mend a hung or failing engine, but not a dark or unplugged camera.
-            if not any(status.reason in ("hung", "error") for status in statuses):
+            if not any(status.reason in FAULT_REASONS for status in statuses):
                 notify_systemd("WATCHDOG=1")
 
-    def _learn_marks(self) -> None:
+    def _tend_jobs(self) -> None:
         while not self._stop.wait(_MODEL_POLL_SECONDS):
             for camera in self.cameras:
-                # A full disk, or a model that is being swapped; the mark is tried again.
+                # A full disk, or a model that is being swapped; the work is tried again.
                 with suppress(CoalEdgeError, OSError):
-                    camera.learn_marks()
+                    camera.job.tend()
 
     def _model_stamp(self, camera: CameraConfig) -> list[tuple[Path, int, int]]:
         files = [*camera.model.glob("*.*"), camera.model / MANIFEST, *camera.model.glob(f"{BUILDS}/[!.]*/{RECORD}")]
@@ -154,15 +171,13 @@ class Monitor:
     def swap_model(self, camera: Camera) -> bool:
         """Load and prove what is now in the camera's model folder while the old model runs on, then change over."""
         try:
-            judge = self._load(camera.config)
-            if judge.model.task != camera.judge.model.task:
-                raise InputError(f"{camera.config.model}: is now a {judge.model.task}")
+            # The old model closes itself when the camera's thread lets go of it.
+            detail = camera.job.use(self._open_model(type(camera.job), camera.config))
         except Exception as error:  # whatever it is, the next model must get its turn
             expected = isinstance(error, CoalEdgeError | OSError)
             message = "%s: the new model is refused, and the old one runs on: %s"
             _log.error(message, camera.name, error, exc_info=not expected)
             self.log.record(camera.name, "model_refused", reason=str(error))
             return False
-        camera.judge = judge
-        self.log.record(camera.name, "model_swapped", build=judge.model.build.key, threshold=judge.threshold)
+        self.log.record(camera.name, "model_swapped", **detail)
         return True

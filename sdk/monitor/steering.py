@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdk.monitor.calibration import Calibration
 from sdk.monitor.config import FaceConfig
+from sdk.monitor.face.calibration import Calibration
 from sdk.monitor.horizon import COLUMNS, Horizon
 
 _MIN_KNOWN = 0.25  # of the columns
@@ -25,10 +25,6 @@ class Machine:
     position_mm: int | None = None
     direction: int | None = None
     camera_height_mm: int | None = None
-
-    @property
-    def stopped(self) -> bool:
-        return self.belt_running is False or self.direction == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +64,8 @@ class Steering:
             heights = np.where(np.isnan(self._heights), heights, heights + kept * (self._heights - heights))
         self._heights, self._time, self._direction = heights, now, machine.direction or self._direction
         roof, floor = heights
-        middle = known_median(roof)
+        confidence = float(horizon.roof_confidence.mean())
+        middle = known_median(roof) if confidence >= self._config.min_confidence else math.nan
         return Advice(
             "mm" if self._calibration else "permille",
             roof,
@@ -77,7 +74,7 @@ class Steering:
             known_median(floor),
             known_median(roof - floor),
             horizon.rock_share,
-            float(horizon.roof_confidence.mean()),
+            confidence,
             self._suggest(middle, elapsed),
             machine.position_mm,
         )

@@ -6,11 +6,11 @@ from sklearn import metrics
 
 from commands import report, run
 from runtime import Inspector, Segmenter
-from sdk.page import Section, write_page
+from sdk.page import Section, write_report
 from train.augment.conditions import CONDITIONS
 from train.readers.classes import voc_colour
 from train.readers.images import find_files, read_image, write_image
-from train.readers.masks import write_mask
+from train.readers.masks import encode_mask
 
 
 def evaluate(model, data, *options):
@@ -37,7 +37,7 @@ def test_classes_listed_in_another_order_are_read_by_name(segmenter, faces, tmp_
 def test_coloured_masks_score_as_index_masks_do(segmenter, faces, tmp_path):
     data = shutil.copytree(faces / "val", tmp_path / "coloured")
     for path in find_files(data / "masks"):
-        write_mask(path, read_image(path), [voc_colour(number) for number in range(3)])
+        path.write_bytes(encode_mask(read_image(path), [voc_colour(number) for number in range(3)]))
     assert evaluate(segmenter, data)["miou"] == evaluate(segmenter, faces)["miou"]
     shutil.rmtree(data / "masks")
     run("coal-run", "predict", segmenter, data / "images", "-o", data, "--backend", "cpu")
@@ -64,7 +64,7 @@ def test_an_inspectors_figures_and_report(inspector, belt, tmp_path):
     assert figures["pixel_auroc"] == pytest.approx(metrics.roc_auc_score(truth, heat), abs=0.002)
     assert figures["auroc"] > 0.8
     assert figures["classes"]["plank"]["recall"] == 1
-    assert {path.name for path in tmp_path.iterdir()} == {"report.html", "roc.png", "worst.png"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"report.html", "roc.png", "worst.png"}
 
 
 def test_normal_frames_alone_give_a_false_alarm_rate(inspector, belt):
@@ -74,8 +74,8 @@ def test_normal_frames_alone_give_a_false_alarm_rate(inspector, belt):
 
 
 def test_names_stay_text_in_a_page(tmp_path):
-    write_page(tmp_path / "page.html", "<script>", [Section("<script>", "<script>", [["<script>"], ["<script>"]])])
-    assert "<script>" not in (tmp_path / "page.html").read_text()
+    write_report(tmp_path, "<script>", [Section("<script>", "<script>", [["<script>"], ["<script>"]])])
+    assert "<script>" not in (tmp_path / "report.html").read_text()
 
 
 def test_a_blind_inspector_fails_evaluate_and_conformance(inspector, belt, tmp_path):

@@ -4,12 +4,14 @@ from contextlib import closing, contextmanager
 
 import av
 
+from sdk.monitor.belt.job import BeltJob
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import CameraConfig, LogConfig
-from sdk.monitor.events import EventLog
-from sdk.monitor.judge import Judge
-from sdk.monitor.recorder import Archive, Recorder
+from sdk.monitor.job import Site
 from sdk.monitor.sources.picture import Picture
+from sdk.monitor.storage.archive import Archive
+from sdk.monitor.storage.events import EventLog
+from sdk.monitor.storage.recorder import Recorder
 
 FPS = 25
 
@@ -17,16 +19,19 @@ FPS = 25
 class HandCranked:
     def __init__(self, config, log, recorder):
         self.now, self.frames, self.log = 1000.0, 0, log
-        judge = Judge(config, log.folder, threads=1)
-        self.camera = Camera(config, judge, log, recorder, 3, lambda: self.now)
+        site = Site(log, recorder, lambda: self.now, 3)
+        self.job = BeltJob(config, site)
+        self.job.use(BeltJob.open_model(config, threads=1))
+        self.job.start()
+        self.camera = Camera(self.job, site)
 
     def see(self, frame):
-        """The object event that this frame raised, in a list, or none."""
+        """The latching event that this frame raised, in a list, or none."""
         before = self.camera.status().latched
         self.now, self.frames = self.now + 1 / FPS, self.frames + 1
         self.camera.process(Picture(av.VideoFrame.from_ndarray(frame, "bgr24"), self.now, self.now, self.now))
         if self.frames % FPS == 0:
-            self.camera.learn_marks()
+            self.job.tend()
         after = self.camera.status().latched
         return [after] if after != before else []
 
@@ -41,7 +46,7 @@ class HandCranked:
 
     def events(self):
         self.log.flush()
-        return list(self.log.after(0))
+        return list(self.log)
 
 
 @contextmanager
@@ -53,3 +58,4 @@ def hand_cranked(model, folder, **settings):
         closing(Recorder(archive)) as recorder,
     ):
         yield HandCranked(config, log, recorder)
+        log.note("running/belt", False)

@@ -14,7 +14,7 @@ from runtime import UNKNOWN, Classifier
 from runtime.folder import CALIBRATION, GATE, ModelFolder
 from train.classifier import ridge
 from train.networks.elm import FILTERS, REACH, ElmLrf, otsu
-from train.readers.generated import write_generated
+from train.readers.generated import encode_generated
 from train.readers.images import read_image, write_image
 
 KINDS = {"=upright": (2, 9), "层状 bedded": (9, 2), "plain": (4, 4)}
@@ -97,7 +97,9 @@ def test_builds(classifier, tmp_path, precision, target):
 def test_generated_pictures_teach_but_never_check(data, tmp_path):
     mixed, rng = shutil.copytree(data, tmp_path / "mixed"), np.random.default_rng(1)
     for number in range(20):
-        write_generated(mixed / ("train", "test")[number % 2] / "plain" / f"0{number}.png", grain("plain", rng))
+        (mixed / ("train", "test")[number % 2] / "plain" / f"0{number}.png").write_bytes(
+            encode_generated(grain("plain", rng))
+        )
     for name, source in (("with", mixed), ("without", data)):
         run("coal-train", "classifier", source, "-o", tmp_path / name)
     with_them, without = (ModelFolder(tmp_path / name) for name in ("with", "without"))

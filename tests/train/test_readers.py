@@ -14,9 +14,10 @@ from commands import report
 from runtime import UNKNOWN, InputError
 from train.readers.classes import decide_classes, voc_colour
 from train.readers.duplicates import group_neighbours, hold_out, thumbnail
+from train.readers.files import write_whole
 from train.readers.images import read_image, write_image
 from train.readers.layouts import find_photos
-from train.readers.masks import write_mask
+from train.readers.masks import encode_mask
 from train.readers.parallel import refuse
 from train.readers.shapes import _decode_runs, draw_labelme
 from train.readers.survey import survey_photos
@@ -43,10 +44,10 @@ FORMS = {
     "index": lambda path: write_image(path, MASK),
     "index as RGB": lambda path: write_image(path, np.dstack([MASK] * 3)),
     "16-bit": lambda path: write_image(path, MASK.astype(np.uint16)),
-    "palette": lambda path: write_mask(path, MASK, VOC),
+    "palette": lambda path: write_whole(path, encode_mask(MASK, VOC)),
     "RGB": lambda path: write_image(path, coloured(VOC)),
     "RGBA": lambda path: write_image(path, cv2.cvtColor(coloured(VOC), cv2.COLOR_BGR2BGRA)),
-    "black palette": lambda path: write_mask(path, MASK, [[0, 0, 0]] * 3),
+    "black palette": lambda path: write_whole(path, encode_mask(MASK, [[0, 0, 0]] * 3)),
 }
 
 

@@ -13,10 +13,10 @@ from runtime.folder import MANIFEST
 from runtime.frames import prepare
 from train.generation.scenes import compose, material_patches, real_texture
 from train.labelled import Labelled, prepare_photo
-from train.readers.files import write_whole
-from train.readers.generated import PREFIX, write_generated
+from train.readers.generated import PREFIX, encode_generated
 from train.readers.layouts import find_photos
-from train.readers.masks import write_mask
+from train.readers.masks import encode_mask
+from train.readers.output_folder import OutputFolder
 from train.readers.parallel import refuse
 from train.readers.shapes import label_key
 
@@ -68,9 +68,9 @@ def mix_in(labelled: Labelled, mix: str, seed: int) -> None:
             labelled.add_scene(*prepare_photo(photo, replace(labelled.classes, of_a_model=True), labelled.frames.shape))
 
 
-def write_scenes(labelled: Labelled, scenes: Iterator[tuple[np.ndarray, np.ndarray]], output: Path) -> None:
+def write_scenes(labelled: Labelled, scenes: Iterator[tuple[np.ndarray, np.ndarray]], output: OutputFolder) -> None:
+    output.write("classes.txt", "".join(f"{name}\n" for name in labelled.classes.names).encode())
     for number, (frame, labels) in enumerate(scenes):
         name = f"{PREFIX}{number:05}.png"
-        write_mask(output / "masks" / name, labels, labelled.classes.colours)
-        write_generated(output / "images" / name, frame)
-    write_whole(output / "classes.txt", "".join(f"{name}\n" for name in labelled.classes.names).encode())
+        mask = encode_mask(labels, labelled.classes.colours)
+        output.write_all({f"masks/{name}": mask, f"images/{name}": encode_generated(frame)})

@@ -45,6 +45,7 @@ class Frames:
     fps: float | None  # None for photos
     left_out: int  # dark, blinded or covered
     names: list[str]  # of each normal frame: its file, and its time in a video
+    aspects: tuple[float, float]  # the least and the greatest width over height of the whole frames
     blur: float  # of a typical frame; see `Optics`
     contrast: float  # of the flattest frames, below which a live one is taken to be foggy
 
@@ -112,10 +113,12 @@ def load_frames(
 
     normal, faulty, optics = Store(shape, directory), Store(shape, directory), {}
     names: list[str] = []
+    aspects = set()
     for name, frame in tqdm(footage.named_sample(MOST_FRAMES), "reading", unit="frame", leave=False, disable=None):
         if len(names) < 4 * _OPTICS_STEP or len(names) % _OPTICS_STEP == 0:
             optics[len(names)] = measure_optics(frame).blur, contrast(frame)
         names.append(name)
+        aspects.add(frame.shape[1] / frame.shape[0])
         normal.append(prepared(frame))
     for path in fault_paths:
         faulty.append(prepared(read_image(path)))
@@ -149,6 +152,7 @@ def load_frames(
         fps=fps,
         left_out=len(normal) - len(usable),
         names=names,
+        aspects=(min(aspects), max(aspects)),
         blur=float(np.median(blurs)),
         contrast=float(np.percentile(contrasts, 10)),
     )

@@ -15,7 +15,7 @@ from runtime.errors import InputError
 def replacing(path: Path) -> Iterator[Path]:
     """A hidden file to fill, which becomes `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
+    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial{path.suffix}")
     try:
         yield partial
         partial.replace(path)

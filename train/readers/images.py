@@ -76,11 +76,16 @@ def read_image(path: Path, embedded: bytes | None = None) -> np.ndarray:
         return pixels
 
 
+def encode_image(name: Path | str, image: np.ndarray) -> bytes:
+    """In the format that the name's suffix stands for."""
+    if (suffix := Path(name).suffix.lower()) not in IMAGE_SUFFIXES:
+        raise InputError(f"{name}: a picture's name must end in .png or .jpg")
+    return cv2.imencode(suffix, image)[1].tobytes()
+
+
 def write_image(path: Path, image: np.ndarray) -> None:
     """Unlike cv2.imwrite, this takes any path on Windows and raises when it fails."""
-    if path.suffix.lower() not in IMAGE_SUFFIXES:
-        raise InputError(f"{path}: a picture's name must end in .png or .jpg")
-    write_whole(path, cv2.imencode(path.suffix, image)[1].tobytes())
+    write_whole(path, encode_image(path, image))
 
 
 def is_grey(image: np.ndarray) -> bool:

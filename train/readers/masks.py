@@ -12,7 +12,6 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from runtime.errors import InputError
-from train.readers.files import write_whole
 from train.readers.images import open_image
 
 MAX_CLASSES = 254
@@ -103,11 +102,11 @@ def _from_values(path: Path, image: Image.Image) -> Drawing:
     return Drawing(pixels, [colour_key(*colour[:3]) if colour[3] else UNLABELLED for colour in colours])
 
 
-def write_mask(path: Path, mask: np.ndarray, colours: list[list[int]]) -> None:
+def encode_mask(mask: np.ndarray, colours: list[list[int]]) -> bytes:
     """A palette PNG: the values are class indices, and a viewer shows the classes' colours."""
     palette = np.full((256, 3), (224, 224, 192), np.uint8)
     palette[: len(colours)] = colours
     image = Image.fromarray(mask)
     image.putpalette(palette.tobytes())
     image.save(png := io.BytesIO(), "PNG", compress_level=1)
-    write_whole(path, png.getvalue())
+    return png.getvalue()

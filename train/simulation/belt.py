@@ -30,6 +30,7 @@ class SimulatedBelt:
     """Endless BGR frames, whose load never repeats. `harsh` means deep scars, and flare and dust at times."""
 
     def __init__(self, seed: int, width: int = 640, height: int = 360, harsh: bool = False) -> None:
+        self.empty = False  # from now on it carries nothing
         self._rng, self._harsh, self._size = np.random.default_rng(seed), harsh, (width, height)
         self._across = round((REGION[2][0] - REGION[3][0]) * width)  # pixels to a belt width, seen from above
         self._rubber, self._roadway = _rubber(self._across, harsh), _roadway(width, height)
@@ -97,7 +98,8 @@ class SimulatedBelt:
             length = _STRETCH * self._across
             rubber = self._rubber.take(np.arange(self._made, self._made + length), axis=0, mode="wrap")
             # About a third of the time it runs empty.
-            load = np.linspace(self._load, after := self._rng.uniform(-0.5, 1), length, dtype=np.float32)
+            after = -0.5 if self.empty else self._rng.uniform(-0.5, 1)
+            load = np.linspace(self._load, after, length, dtype=np.float32)
             stretch = cv2.blur(_loaded(rubber, load, self._rng), (1, max(1, round(_MOTION_BLUR * self._across))))
             self._strip, self._made, self._load = np.concatenate([self._strip, stretch]), self._made + length, after
 

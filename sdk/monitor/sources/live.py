@@ -6,6 +6,7 @@ import logging
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -27,6 +28,8 @@ _FIRST_LOGIN_RETRY, _LAST_LOGIN_RETRY = 120.0, 1800.0
 # A slow decoder is level again after each skip, and is reported for this long so that the state does not flicker.
 _SLOW_SECONDS = 10.0
 _STALE_PIPELINE_SECONDS = 1.0
+# After a short hold-up, frames are taken from the backlog at steps of this, so that no stretch of belt is skipped.
+_BACKLOG_SECONDS, _CATCH_UP_STEP_SECONDS, _BACKLOG_FRAMES = 0.35, 0.09, 24
 ADVICE = {
     "wrong_password": "the camera refused the username or password; a password with % in it belongs in its own key",
     "damaged_stream": "packets were lost, so pictures are left out until the next key frame",
@@ -35,7 +38,7 @@ ADVICE = {
 
 
 class LiveSource:
-    """Keeps only the newest frame, and reconnects for ever. The address may hold a password, so it is never logged.
+    """Keeps only the newest frames, and reconnects for ever. The address may hold a password, so it is never logged.
 
     The constructor raises `InputError` for what no retry can mend. `start` begins to read.
     """
@@ -56,7 +59,8 @@ class LiveSource:
         self.dropped = 0  # frames that arrived and were never taken
         self.unreadable = False  # a file that gave an error and no picture
         self._problem, self._slow_until = "", -math.inf
-        self._newest: Picture | None = None
+        self._waiting: deque[Picture] = deque(maxlen=_BACKLOG_FRAMES)
+        self._taken_at = -math.inf
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"source {name}", daemon=True)
 
@@ -68,11 +72,16 @@ class LiveSource:
     def start(self) -> None:
         self._thread.start()
 
-    def take(self, timeout: float) -> Picture | None:
-        """The newest picture that has not been taken yet."""
+    def take(self, timeout: float, catch_up: bool = False) -> Picture | None:
+        """The newest picture that has not been taken yet. To `catch_up` is to skip only a few at a time."""
         with self._changed:
-            self._changed.wait_for(lambda: self._newest is not None, timeout)
-            picture, self._newest = self._newest, None
+            if not self._changed.wait_for(lambda: self._waiting, timeout):
+                return None
+            latest = self._taken_at + _CATCH_UP_STEP_SECONDS if catch_up else math.inf
+            picture = self._waiting.popleft()
+            while self._waiting and self._waiting[0].seen_at <= latest:
+                picture, self.dropped = self._waiting.popleft(), self.dropped + 1
+            self._taken_at = picture.seen_at
             return picture
 
     def close(self) -> None:
@@ -112,8 +121,13 @@ class LiveSource:
             self._report(item)
             return
         with self._changed:
-            self.dropped += self._newest is not None
-            self._newest, self._problem = item, ""
+            while self._waiting and (
+                len(self._waiting) == _BACKLOG_FRAMES or item.seen_at - self._waiting[0].seen_at > _BACKLOG_SECONDS
+            ):
+                self._waiting.popleft()
+                self.dropped += 1
+            self._waiting.append(item)
+            self._problem = ""
             self._changed.notify()
 
     def _report(self, problem: str) -> None:

@@ -9,6 +9,9 @@ from services import free_port
 from train.simulation.belt import write_belt_video
 from train.simulation.face import write_face_video
 
+# A busy test machine holds frames up for longer than a fast belt allows.
+SLOW_BELT = "speed_m_s = 1\nview_length_m = 3"
+
 
 @pytest.fixture(scope="session")
 def videos(tmp_path_factory):
@@ -25,6 +28,9 @@ def site(inspector, videos, tmp_path):
     site = SimpleNamespace(path=tmp_path / "site.toml", modbus=free_port(), page=free_port(), model=model)
 
     def write(source=videos / "plank.mp4", name="belt", camera="", more="", writers='["127.0.0.1"]'):
+        if "[camera.belt]" not in camera:
+            camera += "\n[camera.belt]"
+        camera += f"\n{SLOW_BELT}"
         site.path.write_text(
             f'box = "box 1"\n[modbus]\nport = {site.modbus}\nwriters = {writers}\n[page]\nport = {site.page}\n'
             f'[log]\nclip_s = 0.5\n[[camera]]\nname = {json.dumps(name)}\nmodel = "belt"\nbackend = "cpu"\n'

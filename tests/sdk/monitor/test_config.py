@@ -37,7 +37,12 @@ def test_the_documented_config(tmp_path):
         ("delay_ms = 600", "max_age_ms must be above"),
         ("[camera.belt]\nconfirm = 9", "confirm .9. must be at most"),
         ("[camera.belt]\nspeed_m_s = 6\nview_length_m = 0.8", "crosses the view in 3.3 frames"),
-        ("[camera.face.drum]\nmin_mm = 1\nmax_mm = 2", "calibration"),
+        ("[camera.face.drum]\nmin_mm = 1000\nmax_mm = 2000", "calibration"),
+        ("[camera.face.drum]\nmin_mm = 1.8\nmax_mm = 3.2", "give millimetres"),
+        (
+            "[camera.face.calibration]\nsize = [8, 4]\npoints = [[0,0,0,3], [8,0,4,3], [8,4,4,0], [0,4,0,0]]",
+            "only 3 mm in height",
+        ),
         ("[page]\nhost = '0.0.0.0'", "needs a token"),
         ("[modbus]\nwriters = ['plc']", r"modbus.writers\[1\]"),
         ("[mqtt]\npassword = 'hunter2'", "mqtt.host is missing"),

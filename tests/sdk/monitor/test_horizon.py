@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from runtime import UNKNOWN, InputError
-from sdk.monitor.calibration import Calibration
 from sdk.monitor.config import CalibrationConfig, FaceConfig
+from sdk.monitor.face.calibration import Calibration
 from sdk.monitor.horizon import COLUMNS, Seam
 from sdk.monitor.steering import Machine, Steering
 from train.simulation.face import CLASSES, simulate_face
@@ -111,3 +111,10 @@ def test_a_moving_camera_needs_its_height():
     steer, horizon = steering(camera_moves=True), SEAM.horizon(seam())
     assert np.isnan(steer.update(0, horizon).roof)
     assert steer.update(0.04, horizon, Machine(camera_height_mm=500)).roof == pytest.approx(3500, abs=16)
+
+
+def test_a_roof_of_low_confidence_gives_no_advice():
+    mask = seam()
+    mask[:, 260:] = SHADOW
+    advice = steering().update(0, SEAM.horizon(mask))
+    assert np.isnan([advice.roof, advice.drum_mm]).all()

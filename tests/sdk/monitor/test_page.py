@@ -3,8 +3,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from commands import report
 from sdk.monitor.config import PageConfig, load_config
+from sdk.monitor.page.server import create_app
 from sdk.monitor.service import Monitor
-from sdk.monitor.web import create_app
 from services import program, wait_for
 
 NAME = '<img src=x onerror="document.title=1">'

@@ -7,7 +7,7 @@ import pytest
 
 from hand_cranked import hand_cranked
 from runtime.sensitivity.pieces import Piece
-from sdk.monitor.watch import State
+from sdk.monitor.status import State
 from train.simulation.belt import SimulatedBelt
 
 
@@ -30,9 +30,10 @@ def test_a_view_that_would_miss_objects_is_never_left_clear(inspector, tmp_path,
         assert watch(camera, belt, 4) == []
         assert camera.acknowledge().state == State.CLEAR
         # The network's own checks are put aside, so that the self-test alone must notice.
-        model = camera.camera.judge.model
+        model = camera.job.model
         model._visibility = type(model._visibility)(min_detail=0)
-        camera.camera._check_picture = lambda *arguments: ""
+        model._scene_limit = float("inf")
+        camera.camera._has_moved = lambda *arguments: False
         watch(camera, map(spoil, belt), 6)
         assert camera.acknowledge().reason == "self_test_failed"
         watch(camera, belt, 3)
@@ -71,3 +72,14 @@ def test_a_scar_stops_the_belt_once_and_objects_still_do(inspector, tmp_path):
     assert detail["moving"]
     assert 0.1 < detail["across"] < 0.6
     assert 0 < detail["lane"] < 1
+
+
+def test_a_sheet_over_the_lens_latches_and_a_turned_picture_is_named(inspector, tmp_path):
+    belt = SimulatedBelt(0, 320, 180)
+    with hand_cranked(inspector, tmp_path) as camera:
+        watch(camera, belt, 1)
+        watch(camera, (frame * 0 + 128 for frame in belt), 0.3)
+        assert len(watch(camera, belt, 2)) == 1
+        for change in (lambda frame: cv2.rotate(frame, cv2.ROTATE_90_CLOCKWISE), lambda frame: frame[:, 40:280].copy()):
+            assert (watch(camera, map(change, belt), 1), camera.acknowledge().reason) == ([], "wrong_shape")
+        assert (camera.events()[0]["kind"], camera.events()[0]["detail"]["reason"]) == ("unwatched", "covered")

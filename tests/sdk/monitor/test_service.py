@@ -23,13 +23,14 @@ from commands import report, run
 from runtime import Inspector
 from runtime.backends.cpu import CpuBackend
 from runtime.folder import GRAPH
-from sdk.monitor.commissioned import highest_threshold, store_threshold
+from sdk.monitor.belt.commissioned import highest_threshold, store_threshold, threshold_in_force
+from sdk.monitor.belt.job import BeltJob
 from sdk.monitor.config import load_config
-from sdk.monitor.events import EventReader
-from sdk.monitor.judge import Judge
-from sdk.monitor.registers import NO_VALUE
+from sdk.monitor.outputs.registers import NO_VALUE
 from sdk.monitor.service import Monitor
-from sdk.monitor.watch import State
+from sdk.monitor.status import State
+from sdk.monitor.storage.database import EventReader
+from sdk.monitor.storage.events import EventLog
 from services import free_port, program, running, wait_for
 from train.readers.video import Video
 
@@ -47,9 +48,7 @@ def read(site, address=0):
 
 
 def kinds(site):
-    return [
-        event["kind"] for event in EventReader(site.path.parent / "monitor-log").after(0) if event["kind"] != "state"
-    ]
+    return [event["kind"] for event in EventReader(site.path.parent / "monitor-log") if event["kind"] != "state"]
 
 
 def test_an_object_from_camera_to_plc_and_back(site, segmenter, videos):
@@ -101,13 +100,13 @@ def test_the_latch_survives_a_restart_and_a_kill_raises_one(site, belt, tmp_path
             process.terminate()
             assert process.wait(20) == 0
     with services.monitor_process(site.write(belt / "normal.mp4"), site.modbus) as process:
-        assert read(site, 7) == event
-        wait_for(lambda: mbpoll(site, 80, event))
+        assert read(site, 7) >= event
+        wait_for(lambda: mbpoll(site, 80, read(site, 7)))
         wait_for(lambda: "acknowledged" in kinds(site))
         process.send_signal(signal.SIGKILL)
     with services.monitor_process(site.path, site.modbus):
         wait_for(lambda: read(site) == State.ALARM)
-    assert kinds(site) == ["object", "acknowledged", "unclean_stop"]
+    assert kinds(site) == ["object", "unwatched", "acknowledged", "unclean_stop"]
 
 
 def test_rtsp_loss_freeze_and_a_new_resolution(site, belt, tmp_path):
@@ -121,14 +120,15 @@ def test_rtsp_loss_freeze_and_a_new_resolution(site, belt, tmp_path):
         stack.enter_context(services.mediamtx(tmp_path, port, "hunter2"))
         for video in (small, large):
             with services.publisher(video, port, "belt"):
-                wait_for(lambda: read(site) == State.CLEAR)
+                wait_for(lambda: mbpoll(site, 80, read(site, 7) or 0) and read(site) == State.CLEAR)
             wait_for(lambda: read(site) == State.UNKNOWN)
             beat = read(site, 2)
             time.sleep(0.3)
             assert read(site, 2) == beat
         with services.publisher(frozen, port, "belt"):
             wait_for(lambda: read(site, 1) == 8)
-            wait_for(lambda: mbpoll(site, 81, 0) and read(site) == State.CLEAR)  # the belt is only stopped
+            wait_for(lambda: mbpoll(site, 81, 0) and read(site) == State.ALARM)  # it stands now, but ran unseen
+            wait_for(lambda: mbpoll(site, 80, read(site, 7), 0) and read(site) == State.CLEAR)
     assert "no picture" in log.read_text()
     assert b"hunter2" not in b"".join(path.read_bytes() for path in (log, *(tmp_path / "monitor-log").glob("*.*")))
 
@@ -149,21 +149,21 @@ def test_a_hung_model_is_a_fault(site, belt, monkeypatch):
         monkeypatch.setattr(CpuBackend, "run", lambda self: release.wait(20) and own(self))
         wait_for(lambda: read(site) == State.FAULT)
         release.set()
-        wait_for(lambda: read(site) == State.CLEAR)
+        wait_for(lambda: read(site) in (State.CLEAR, State.ALARM))  # which depends on how much belt has passed
 
 
 def test_a_bad_model_is_refused_and_a_good_one_swapped_in_without_a_gap(site, belt, inspector, monkeypatch):
     monkeypatch.setattr("sdk.monitor.service._MODEL_POLL_SECONDS", 0.1)
     with Monitor(load_config(site.write(belt / "normal.mp4", camera="max_age_ms = 3000"))) as monitor:
         camera, states = monitor.cameras[0], set()
-        old = camera.judge
+        old = camera.job.model
         wait_for(lambda: camera.status().state == State.CLEAR)
         (site.model / GRAPH).write_bytes(b"half")
         wait_for(lambda: states.add(camera.status().state) or kinds(site) == ["model_refused"])
-        assert camera.judge is old
+        assert camera.job.model is old
         shutil.copy(inspector / GRAPH, site.model)
         wait_for(lambda: states.add(camera.status().state) or "model_swapped" in kinds(site))
-        assert (camera.judge is not old, states) == (True, {State.CLEAR})
+        assert (camera.job.model is not old, states) == (True, {State.CLEAR})
 
 
 def test_replay_shows_an_object_and_is_not_blinded_by_it(site, videos):
@@ -185,7 +185,9 @@ def test_a_commissioned_threshold_outlives_a_new_confirmation_and_build(site):
     folder, model = site.path.parent / "monitor-log", Inspector(site.model, "cpu")
 
     def in_force(more=""):
-        return Judge(load_config(site.write(camera=more)).camera[0], folder).threshold
+        return threshold_in_force(
+            camera := load_config(site.write(camera=more)).camera[0], folder, BeltJob.open_model(camera)
+        )
 
     store_threshold(folder, "belt", model, chosen := model.threshold - 0.1)
     assert in_force("[camera.belt]\nconfirm = 2") == pytest.approx(chosen)
@@ -242,3 +244,36 @@ def test_mqtt_with_tls_through_an_outage_and_a_kill(site, belt, tmp_path):
         assert "object" in [body["kind"] for topic, body in messages if topic == "coal-edge/box 1/belt%2F%231/events"]
         with subscriber(port, tmp_path) as messages:
             assert wait_for(last_state)["cameras"] == [{"name": "belt/#1", "state": "unknown"}]
+
+
+def test_a_restart_a_new_name_and_a_deleted_log_all_leave_a_latch(site, belt):
+    def cause_after_start(name="belt"):
+        with Monitor(load_config(site.write(belt / "normal.mp4", name))) as monitor:
+            wait_for(lambda: read(site) in (State.CLEAR, State.ALARM))
+            return read(site, 11) and monitor.cameras[0].status().cause
+
+    assert cause_after_start() == 0
+    assert cause_after_start() == "unwatched"
+    cause_after_start("renamed")
+    (site.path.parent / "monitor-log" / "events.sqlite").rename(site.path.parent / "events.sqlite")
+    assert [event["kind"] for event in EventReader(site.path.parent) if event["kind"] == "inherited"] == ["inherited"]
+    assert cause_after_start("renamed") in ("log_lost", "unwatched")
+    assert "log_lost" in kinds(site)
+
+
+def test_an_event_is_on_disk_before_the_plc_has_its_number(site, monkeypatch):
+    store = EventLog._store
+    monkeypatch.setattr(EventLog, "_store", lambda *arguments: time.sleep(0.3) or store(*arguments))
+    monkeypatch.setattr("sdk.monitor.storage.events._STORE_SECONDS", 1.5)
+    with Monitor(load_config(site.write())) as monitor:
+        assert monitor.log.event(wait_for(lambda: read(site, 7)))
+
+
+def test_idle_connections_do_not_lock_the_plc_out(site, monkeypatch):
+    with Monitor(load_config(site.write())), ExitStack() as stack:
+        plc = ModbusClient("127.0.0.1", site.modbus, timeout=2, auto_open=False)
+        assert plc.open() and plc.read_holding_registers(5, 1) == [1]
+        idle = [stack.enter_context(socket.create_connection(("127.0.0.1", site.modbus), 20)) for _ in range(300)]
+        assert (read(site, 5), plc.read_holding_registers(5, 1), idle[0].recv(1)) == (1, [1], b"")
+        monkeypatch.setattr("sdk.monitor.outputs.modbus.IDLE_SECONDS", 0.1)
+        assert idle[-1].recv(1) == b""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runtime.belt_plane import BeltBox
-from sdk.monitor.tracks import Sighting, Tracker
+from sdk.monitor.belt.tracks import Sighting, Tracker
 
 
 def at(lane, start, length=0.1, strong=False):

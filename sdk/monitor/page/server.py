@@ -18,16 +18,19 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from runtime.errors import InputError
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import PageConfig
-from sdk.monitor.events import LATCHING, EventLog
-from sdk.monitor.judge import draw_boxes
-from sdk.monitor.metrics import registry
-from sdk.monitor.recorder import media_path
+from sdk.monitor.outputs.metrics import registry
+from sdk.monitor.storage.archive import media_path
+from sdk.monitor.storage.database import LATCHING
+from sdk.monitor.storage.events import EventLog
+from sdk.pictures import draw_boxes
 from sdk.strict_json import to_json
 from train.readers.images import as_bgr, read_image
 
 _SHOWN = (
     *LATCHING,
     "stationary",
+    "gap",
+    "log_rebuilt",
     "acknowledged",
     "marked_false",
     "mark_learnt",
@@ -87,6 +90,10 @@ def create_app(config: PageConfig, box: str, cameras: Sequence[Camera], log: Eve
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
+
+    @app.errorhandler(InputError)
+    def explain(error: InputError) -> Response:
+        return as_json({"error": str(error)}, 503)
 
     @app.get("/")
     def page() -> Response:
@@ -153,7 +160,7 @@ class PageLink:
     def __init__(self, config: PageConfig, box: str, cameras: Sequence[Camera], log: EventLog) -> None:
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         app, self._sockets = create_app(config, box, cameras, log), {}  # type: ignore[var-annotated]
-        limits = {"max_request_body_size": 4096, "channel_timeout": 20, "threads": 3}
+        limits = {"max_request_body_size": 4096, "channel_timeout": 20, "threads": 3, "asyncore_use_poll": True}
         try:
             self._server = waitress.create_server(app, self._sockets, host=str(config.host), port=config.port, **limits)
         except OSError as error:

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from runtime import InputError, Inspector
+from sdk.monitor.config import CameraConfig
 from train.readers.files import write_whole
 
 THRESHOLDS = "thresholds.json"
@@ -20,6 +21,11 @@ def highest_threshold(model: Inspector) -> float:
     """Above this, it would lose a test object that it catches by default."""
     default = model.default_threshold
     return min((level for level in model.levels.values() if level >= default), default=default)
+
+
+def threshold_in_force(camera: CameraConfig, folder: Path, model: Inspector) -> float:
+    given = camera.belt and camera.belt.threshold
+    return given or stored_threshold(folder, camera.name, model) or model.default_threshold
 
 
 def stored_threshold(folder: Path, camera: str, model: Inspector) -> float | None:

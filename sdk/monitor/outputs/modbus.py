@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import ipaddress
+import socket
+import threading
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pyModbusTCP.constants import EXP_DATA_ADDRESS, EXP_DATA_VALUE, EXP_ILLEGAL_FUNCTION, EXP_NONE
@@ -12,8 +16,11 @@ from pyModbusTCP.server import DataHandler, ModbusServer
 from runtime.errors import InputError
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import ModbusConfig
-from sdk.monitor.events import EventLog
-from sdk.monitor.registers import ACKNOWLEDGE, BLOCK, CAMERA_HEIGHT, decode_machine, encode, event_code
+from sdk.monitor.outputs.registers import ACKNOWLEDGE, BLOCK, CAMERA_HEIGHT, decode_machine, encode, event_code
+from sdk.monitor.storage.events import EventLog
+
+MAX_CONNECTIONS = 64
+IDLE_SECONDS = 60.0
 
 
 class _Registers(DataHandler):
@@ -59,10 +66,71 @@ class _Registers(DataHandler):
     read_coils = write_coils = read_d_inputs = read_i_regs = _refuse
 
 
+class _Connections:
+    """Makes room for a new connection by closing the one that is least missed, so that a PLC is never locked out."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._heard: dict[socket.socket, tuple[bool, float]] = {}  # whether it has sent a request, and when last
+
+    def add(self, link: socket.socket) -> None:
+        with self._lock:
+            if len(self._heard) >= MAX_CONNECTIONS:
+                self._drop(min(self._heard, key=self._heard.__getitem__))
+            self._heard[link] = False, time.monotonic()
+
+    def heard(self, link: socket.socket) -> None:
+        with self._lock:
+            if link in self._heard:
+                self._heard[link] = True, time.monotonic()
+
+    def remove(self, link: socket.socket) -> None:
+        with self._lock:
+            self._heard.pop(link, None)
+
+    def is_idle(self, link: socket.socket) -> bool:
+        with self._lock:
+            return link not in self._heard or time.monotonic() - self._heard[link][1] > IDLE_SECONDS
+
+    def _drop(self, link: socket.socket) -> None:
+        del self._heard[link]
+        with suppress(OSError):
+            link.shutdown(socket.SHUT_RDWR)
+
+
+class _Server(ModbusServer):
+    """pyModbusTCP gives each connection a thread, with no limit and no timeout."""
+
+    def __init__(self, config: ModbusConfig, registers: _Registers) -> None:
+        super().__init__(str(config.host), config.port, True, config.host.version == 6, data_hdl=registers)
+        connections = _Connections()
+
+        class Service(ModbusServer.ModbusService):
+            @property
+            def server_running(self) -> bool:  # asked once a second while it waits for a request
+                return super().server_running and not connections.is_idle(self.request)
+
+            def setup(self) -> None:
+                super().setup()
+                connections.add(self.request)
+
+            def _send_all(self, data: bytes) -> bool:
+                connections.heard(self.request)
+                return super()._send_all(data)
+
+            def finish(self) -> None:
+                connections.remove(self.request)
+
+        self.ModbusService = Service
+
+    def start(self) -> None:
+        super().start()
+        self._service.socket.listen(socket.SOMAXCONN)  # with the default of 5, a burst makes the PLC wait for seconds
+
+
 class ModbusLink:
     def __init__(self, config: ModbusConfig, cameras: Sequence[Camera], log: EventLog) -> None:
-        registers = _Registers(config, cameras, log)
-        self._server = ModbusServer(str(config.host), config.port, True, config.host.version == 6, data_hdl=registers)
+        self._server = _Server(config, _Registers(config, cameras, log))
         try:
             self._server.start()
         except ModbusServer.NetworkError as error:

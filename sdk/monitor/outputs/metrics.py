@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from sdk.monitor.camera import Camera
-from sdk.monitor.events import EventLog
+from sdk.monitor.storage.events import EventLog
 
 
 class _Cameras(Collector):
@@ -28,7 +28,8 @@ class _Cameras(Collector):
         ]
         for camera in self._cameras:
             status, p99 = camera.status(), np.percentile(list(camera.latencies_ms) or np.nan, 99)
-            values = status.state, status.latched is not None, status.age_ms / 1e3, p99 / 1e3, status.score
+            score = status.to_dict().get("score", np.nan)
+            values = status.state, status.latched is not None, status.age_ms / 1e3, p99 / 1e3, score
             for family, value in zip(families, (*values, status.heartbeat), strict=True):
                 family.add_metric([camera.name], float(value))  # type: ignore[attr-defined]
         yield from families

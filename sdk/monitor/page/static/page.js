@@ -26,6 +26,14 @@ const WORDS = {
   slow_decoder: ["The video cannot be decoded in time", "视频解码速度不足"],
   damaged_stream: ["Video packets were lost", "视频数据包丢失"],
   self_test_failed: ["Self-test failed: an object could be missed", "自检未通过：可能漏检异物"],
+  unfamiliar: ["Not the scene that the model was trained on", "画面与训练场景不符"],
+  wrong_shape: ["The picture's shape has changed: rotated, or another stream", "画面比例已改变：图像被旋转或码流不同"],
+  restart: ["The monitor was not running", "监控程序未运行"],
+  unwatched: ["Belt passed unwatched", "有一段皮带未被监视"],
+  gap: ["Belt passed unwatched; not latched", "有一段皮带未被监视（未锁存）"],
+  log_lost: ["The event log was lost or damaged", "事件记录丢失或损坏"],
+  log_rebuilt: ["The event log was rebuilt", "事件记录已重建"],
+  inherited: ["Alarm taken over from another camera name", "报警继承自另一摄像机名称"],
   stationary: ["Something faint stays in one place", "有微弱异常停在原处"],
   not_moving: ["not moving: jammed, or a long rip", "未随皮带移动：卡料或纵向撕裂"],
   mark_learnt: ["False alarm learnt", "已学习该误报"],
@@ -154,11 +162,12 @@ function eventRow(event, markedFalse) {
   const link = (suffix, content) => element("a", { href: `events/${event.id}.${suffix}`, target: "_blank" }, content);
   const markFalse = () => ask(`api/events/${event.id}/false`, "POST");
   const jammed = event.kind === "object" && event.detail.moving === false;
+  const length = "metres" in event.detail && `${event.detail.seconds} s, ${event.detail.metres} m`;
   const cells = [
     event.id,
     new Date(event.time).toLocaleString(document.documentElement.lang),
     event.camera,
-    [word(event.kind), jammed && word("not_moving"), event.about, event.detail.source, event.detail.reason].filter(Boolean).join(" · "),
+    [word(event.kind), jammed && word("not_moving"), length, event.about, event.detail.source, word(event.detail.reason)].filter(Boolean).join(" · "),
     event.snapshot ? link("jpg", element("img", { src: `events/${event.id}.jpg`, alt: "" })) : "",
     event.clip ? link("mp4", word("clip")) : "",
     event.kind === "object" && !markedFalse ? element("button", { onclick: markFalse }, word("mark_false")) : "",

@@ -20,6 +20,7 @@ _LEAST_TRAVEL = 0.1
 _STEADY_SHARE = 0.6  # of its way that an object must have made in one direction
 _STILL_SECONDS = 0.4  # in which even a slow belt moves by `_LEAST_TRAVEL`
 _HISTORY_SECONDS = 1.0
+_SHORT_FOLLOW = 0.25  # of the view; a thing that was followed for less may have moved too little to tell
 _ROD_LENGTH, _ROD_ASPECT = 0.25, 2.5  # the least, for the box around a rod or a rip
 
 Verdict = Literal["moving", "stationary", "faint"]
@@ -38,7 +39,13 @@ class Sighting:
 
 @dataclass(eq=False)
 class Track:
+    """`before`, `entered` and `left` are the belt's travel at the frame before it, and at its first and last."""
+
     first_seen: float
+    before: float = 0
+    entered: float = 0
+    left: float = 0
+    frames: int = 0  # in which it was seen, without repeated ones
     history: deque[tuple[float, BeltBox]] = field(default_factory=deque)
     hits: deque[bool] = field(default_factory=deque)  # in the newest frames
     sightings: list[Sighting] = field(default_factory=list)  # in the newest frame that had any
@@ -83,7 +90,12 @@ class Track:
         self.score = max(self.score, *(sighting.score for sighting in sightings))
         self.strong |= any(sighting.strong for sighting in sightings)
 
-    def judge(self, now: float, any_direction: bool) -> Verdict | None:
+    def may_have_slipped_through(self, travel: float, confirm: int) -> bool:
+        """Whether a thing that has just gone was seen as often as an object could be in so few frames."""
+        glimpsed = self.frames < confirm or self.left - self.entered < _SHORT_FOLLOW
+        return glimpsed and travel - self.before >= 1
+
+    def decide(self, now: float, any_direction: bool) -> Verdict | None:
         """None while it is too early to tell."""
         points = [(place.middle, place.lane * any_direction) for _, place in self.history]
         travel, way = math.dist(points[0], points[-1]), sum(math.dist(*pair) for pair in pairwise(points))
@@ -103,24 +115,34 @@ class Tracker:
     """
 
     def __init__(self, confirm: int, of: int, any_direction: bool = False) -> None:
-        self._confirm, self._of, self._any_direction = confirm, of, any_direction
+        self._confirm, self._of, self.any_direction = confirm, of, any_direction
         self.tracks: list[Track] = []
         self._strong_frames: deque[bool] = deque(maxlen=of)
+        self._travel: float | None = None  # at the last frame that was no repeat
 
-    def update(self, now: float, sightings: Sequence[Sighting]) -> list[Track]:
-        """Take one judged frame. Gives the tracks whose verdict is new."""
-        seen = self._assign(now, sightings)
+    def update(self, now: float, sightings: Sequence[Sighting], travel: float = 0, repeat: bool = False) -> list[Track]:
+        """Take one analysed frame. Gives the tracks whose verdict is new.
+
+        `travel` is how far the belt has run, in lengths of the view. A `repeat` shows the same as the frame before.
+        """
+        seen, changed = self._assign(now, sightings, travel), []
         for track in self.tracks:
+            gone = track not in seen and track.hits[-1]
             if track in seen:
                 track.add(now, seen[track])
+                if not repeat:
+                    track.frames, track.left = track.frames + 1, travel
             track.hits.append(track in seen)
             track.confirmed |= sum(track.hits) >= self._confirm
+            if gone and not track.is_object and track.may_have_slipped_through(travel, self._confirm):
+                track.verdict = "moving"
+                changed.append(track)
+        self._travel = self._travel if repeat else travel
         self._confirm_strong_frames(seen)
-        changed = []
         for track in self.tracks:
             if track.confirmed and not track.is_object:
                 # With `confirm = 1` the user wants a stop at the first sighting, which can show no motion.
-                verdict = "moving" if self._confirm == 1 else track.judge(now, self._any_direction)
+                verdict = "moving" if self._confirm == 1 else track.decide(now, self.any_direction)
                 if verdict not in (None, track.verdict):
                     track.verdict = verdict
                     changed.append(track)
@@ -128,16 +150,23 @@ class Tracker:
         self.tracks = [t for t in self.tracks if now - t.last_seen <= GONE_SECONDS or (any(t.hits) and not t.confirmed)]
         return changed
 
-    def _assign(self, now: float, sightings: Sequence[Sighting]) -> dict[Track, list[Sighting]]:
+    def forget_objects(self) -> None:
+        """After an outage, what is seen may be another object, and gets an event of its own."""
+        self.tracks = [track for track in self.tracks if not track.is_object]
+
+    def _assign(self, now: float, sightings: Sequence[Sighting], travel: float) -> dict[Track, list[Sighting]]:
         seen: dict[Track, list[Sighting]] = {}
         new: list[Track] = []
         for sighting in sightings:
             distances = {
-                track: track.distance(now, sighting.place, self._any_direction) for track in (*self.tracks, *new)
+                track: track.distance(now, sighting.place, self.any_direction) for track in (*self.tracks, *new)
             }
             track = min(distances, key=distances.__getitem__, default=None)
             if track is None or distances[track] == math.inf:
-                new.append(track := Track(now, deque([(now, sighting.place)]), deque(maxlen=self._of)))
+                before = travel if self._travel is None else self._travel
+                track = Track(now, before, travel, travel, hits=deque(maxlen=self._of))
+                track.history.append((now, sighting.place))  # for the next sightings of this frame to be matched to
+                new.append(track)
             seen.setdefault(track, []).append(sighting)
         for track in new:
             track.history.clear()

@@ -11,11 +11,11 @@ from urllib.parse import quote
 from zipfile import BadZipFile
 
 from runtime import Inspector
-from sdk.monitor.events import EventLog
-from sdk.monitor.lookout import refusal_to_learn
-from sdk.monitor.marks import View, read_views
-from sdk.monitor.recorder import media_path
-from sdk.monitor.tracks import Track
+from sdk.monitor.belt.marks import View, read_views
+from sdk.monitor.belt.sightings import refusal_to_learn
+from sdk.monitor.belt.tracks import Track
+from sdk.monitor.storage.archive import media_path
+from sdk.monitor.storage.events import EventLog
 from train.readers.files import replacing
 from train.readers.images import read_image
 
@@ -69,7 +69,7 @@ def learnt_marks(log_folder: Path, camera: str) -> list[list[View]]:
     return marks
 
 
-class Teacher:
+class MarkLearner:
     """Keeps each learnt mark as `marks/CAMERA/EVENT.npz` in the log folder. Deleting that file forgets it."""
 
     def __init__(self, camera: str, log: EventLog) -> None:

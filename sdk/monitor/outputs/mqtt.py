@@ -17,7 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from runtime.errors import InputError
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import MqttConfig
-from sdk.monitor.events import EventLog
+from sdk.monitor.storage.events import EventLog
 from sdk.strict_json import to_json
 
 SENT = "mqtt/sent"
@@ -90,7 +90,7 @@ class MqttLink:
         if self._sent != before:
             self._log.note(SENT, self._sent)
         if not self._in_flight:
-            for event in list(self._log.after(self._sent, 100)):
+            for event in self._log.after(self._sent, 100):
                 topic = f"{self._topic}/{_level(event['camera'])}/events"
                 self._in_flight.append(
                     (event["id"], self._client.publish(topic, to_json(event | {"box": self._box}), 1))

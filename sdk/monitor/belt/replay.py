@@ -11,16 +11,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tqdm import tqdm
 
 from runtime import InputError, Inspector
+from runtime.region import Region
 from runtime.sensitivity.threshold import SHIFT_SECONDS, outliers, quiet_threshold
 from sdk.evaluation.sensitivity import try_on_frames
-from sdk.monitor.belt import BeltAlarm
-from sdk.monitor.commissioned import highest_threshold, store_threshold
-from sdk.monitor.config import CameraConfig
-from sdk.monitor.judge import Judge
-from sdk.monitor.lookout import look
-from sdk.monitor.marks import Marks
-from sdk.monitor.teacher import learnt_marks
-from sdk.monitor.tracks import Sighting
+from sdk.monitor.belt.commissioned import highest_threshold, store_threshold, threshold_in_force
+from sdk.monitor.belt.job import BeltJob
+from sdk.monitor.belt.mark_learning import learnt_marks
+from sdk.monitor.belt.marks import Marks
+from sdk.monitor.belt.sightings import look
+from sdk.monitor.belt.tracks import Sighting
+from sdk.monitor.belt.watch import BeltReading, BeltWatch
+from sdk.monitor.config import BeltConfig, CameraConfig
+from sdk.monitor.jobs import job_type
+from sdk.monitor.watch import Observation
 from train.readers.sampling import Footage
 
 _BLOCK_SECONDS = 2
@@ -36,11 +39,19 @@ class _Frame(NamedTuple):
     sightings: list[Sighting]  # at the lowest threshold that may be chosen
 
 
-def _stops(judge: Judge, frames: list[_Frame], fps: float, threshold: float) -> list[_Frame]:
-    alarm, stops = BeltAlarm(judge.belt, region=judge.region), []
+def _stops(camera: CameraConfig, region: Region, frames: list[_Frame], fps: float, threshold: float) -> list[_Frame]:
+    now, kinds, stops = 0.0, [], []
+
+    def record(kind: str, **detail: object) -> int:
+        kinds.append(kind)
+        return len(kinds)
+
+    watch = BeltWatch(camera, lambda: now, 0, record)
+    watch.follow(region)
     for index, frame in enumerate(frames):
-        sightings = [sighting for sighting in frame.sightings if sighting.score > threshold]
-        stops += [frame for track in alarm.update(index / fps, sightings, lambda track: 1) if track.is_object]
+        now, sightings = index / fps, [sighting for sighting in frame.sightings if sighting.score > threshold]
+        events = watch.observe(Observation(now, reading=BeltReading(frame.score, threshold, sightings)))
+        stops += [frame for event in events if kinds[event - 1] == "object"]
     return stops
 
 
@@ -60,13 +71,17 @@ def _listed(frames: list[_Frame]) -> list[dict[str, Any]]:
 
 def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = False) -> dict[str, Any]:
     """With `apply`, the threshold nearest to `belt.false_stops_per_shift` that loses no test object is stored."""
-    judge, footage = Judge(camera, log_folder), Footage(source)
-    if not isinstance(model := judge.model, Inspector) or not footage.videos:
+    if job_type(camera) is not BeltJob or not (footage := Footage(source)).videos:
         raise InputError("a replay needs a camera with an inspector, and video of normal running")
-    belt, fps, current = judge.belt, footage.videos[0].fps, model.threshold
+    model: Inspector = BeltJob.open_model(camera)
+    belt, fps, current = (
+        camera.belt or BeltConfig(),
+        footage.videos[0].fps,
+        threshold_in_force(camera, log_folder, model),
+    )
     if apply and belt.threshold:
         raise InputError(f"camera {camera.name}: belt.threshold is set, and would override --apply; remove that key")
-    model.deadline_ms, model.threshold = None, min(current, model.default_threshold)
+    model.threshold = min(current, model.default_threshold)
     everything = list(_judged(model, footage, learnt_marks(log_folder, camera.name)))
     frames = [frame for frame in everything if np.isfinite(frame.score)]
     if len(frames) < max(_FEWEST_SECONDS * fps, 2 * belt.of):
@@ -86,7 +101,7 @@ def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = F
     apply &= not trial.blindness(suggested, normal_scores) or suggested == model.default_threshold
     if apply:
         store_threshold(log_folder, camera.name, model, suggested)
-    stops, stops_at_suggested = (_stops(judge, frames, fps, threshold) for threshold in (current, suggested))
+    stops, stops_at_suggested = (_stops(camera, model.region, frames, fps, one) for one in (current, suggested))
     in_force, stops_in_force = (suggested, stops_at_suggested) if apply else (current, stops)
     shifts, blindness = len(frames) / fps / SHIFT_SECONDS, trial.blindness(in_force, normal_scores)
     return {

@@ -1,0 +1,1 @@
+"""A camera on a coal face. The horizon and the steering, which users import, are one level up."""
