@@ -13,9 +13,9 @@ import numpy as np
 import other_objects
 from harness import parser, show, trained
 from runtime import Inspector
+from runtime.media.images import find_files, read_image
+from runtime.media.video import VideoWriter
 from runtime.sensitivity.pieces import KINDS, TONES, Piece, draw_on_frame
-from train.readers.images import find_files, read_image
-from train.readers.video import VideoWriter
 
 REGION = "0.25,0 0.74,0 0.72,1 0.25,1"  # inside the belt wherever it wanders in the train split
 

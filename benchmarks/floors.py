@@ -17,8 +17,8 @@ import cv2
 import numpy as np
 
 from runtime import Segmenter
-from train.readers.parallel import read_ahead
-from train.readers.video import VideoWriter, frame_pixels
+from runtime.media.parallel import read_ahead
+from runtime.media.video import VideoWriter, frame_pixels
 
 
 def frames_of(source: Path) -> Iterator[Path | np.ndarray]:

@@ -18,13 +18,15 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 
 from harness import ROOT, show, side_by_side
 from runtime import CheckError
 from runtime.backends import cuda, tensorrt
-from runtime.folder import GATE, PRECISIONS, WEIGHTS, ModelFolder
+from runtime.folder import GATE, WEIGHTS, ModelFolder
+from runtime.targets import PRECISIONS
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -37,23 +39,15 @@ def torch_rows(folder: ModelFolder) -> Rows:
     import torch
     from safetensors.torch import load_file
 
-    from export.fold import fold_batch_norm
-    from runtime.region import Region
-    from train.networks.detector import Detector, DetectorGraph
-    from train.networks.ganomaly import GanomalyGraph, Generator
-    from train.networks.segmenters import SegmenterGraph, create_segmenter
+    from export.graph.fold import fold_batch_norm
+    from train.segmentation.graph import load_graph
+    from train.settings import INSPECTORS
 
-    manifest, weights = folder.manifest, load_file(folder.path / WEIGHTS)
-    inside = torch.from_numpy(Region(manifest.region).mask(manifest.width, manifest.height))
+    manifest = folder.manifest
     if manifest.task == "segmenter":
-        graph = SegmenterGraph(create_segmenter(manifest.arch, manifest.channels, len(manifest.classes)))
-        graph.network.load_state_dict(weights)
-    elif manifest.arch == "fast":
-        graph = DetectorGraph(Detector(manifest.channels), inside)
-        graph.network.load_state_dict(weights)
+        graph = load_graph(folder)
     else:
-        graph = GanomalyGraph(Generator(manifest.channels, manifest.arch == "ganomaly"), inside)
-        graph.load_state_dict(weights, strict=False)
+        graph = resolve_name(INSPECTORS[manifest.arch]).load_graph(manifest, load_file(folder.path / WEIGHTS))
     frame = torch.from_numpy(folder.samples(GATE)["frames"][:1])
     with torch.no_grad():
         for name, network in {"torch eager": graph.eval(), "torch folded": fold_batch_norm(graph, frame)}.items():

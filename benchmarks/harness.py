@@ -16,8 +16,8 @@ import cv2
 import numpy as np
 
 from runtime import Inspector
-from sdk.page import Table, text_table
-from train.readers.images import as_bgr, read_image
+from runtime.media.images import as_bgr, read_image
+from sdk.reports.render import Table, text_table
 from train.settings import InspectorSettings
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -53,7 +53,7 @@ def side_by_side(
 
 def trained(data: Path, model: Path, **settings: object) -> Inspector:
     """The inspector at `model`, trained first if it is not there."""
-    from sdk.training import train_model
+    from sdk.training.run import train_model
 
     if not model.exists():
         started = time.monotonic()
@@ -67,7 +67,7 @@ def show(title: str, table: Table) -> None:
 
 
 def _time_training_by_processor() -> None:
-    from train import loop
+    from train.engine import loop
 
     loop.time = SimpleNamespace(monotonic=time.process_time)
 

@@ -21,21 +21,21 @@ from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import OneClassSVM
 
-from export.fold import fold_batch_norm
+from export.graph.fold import fold_batch_norm
 from harness import camera_frames, parser, show, side_by_side, trained
 from other_objects import KINDS, paste_object
 from patchcore import PatchCore
 from runtime import Inspector
 from runtime.folder import WEIGHTS
 from runtime.frames import prepare
+from runtime.media.images import find_files, read_image, write_image
+from runtime.metrics import RocCurve, wilson_interval
 from runtime.sensitivity.threshold import PHOTO_RATE, quiet_threshold
-from sdk.evaluation.inspector import evaluate_inspector, rank_and_decide
-from train.metrics import Ranking, wilson_interval
-from train.networks.ganomaly import SIDE, Generator
-from train.readers.duplicates import hold_out
-from train.readers.images import find_files, read_image, write_image
-from train.readers.layouts import find_photos
-from train.readers.mvtec import scoring_cases
+from sdk.evaluation.inspector import detection_metrics, evaluate_inspector
+from train.datasets.discovery import find_photos
+from train.datasets.duplicates import hold_out
+from train.datasets.mvtec import scoring_cases
+from train.inspection.ganomaly.network import SIDE, Generator
 from train.simulation import belt
 
 PARTS = ("tile", "paper", "memory", "ore", "patchcore", "ganomaly")
@@ -85,7 +85,9 @@ def against_patchcore(data: Path, runs: Path) -> None:
     cases = scoring_cases(data)
     calls = {"fast": lambda frame: ours(frame).score, **peer.runtimes()}
     aurocs = {
-        name: Ranking(np.array([calls[name](read_image(case.path)) for case in cases]), [c.fault for c in cases]).auroc
+        name: RocCurve(
+            np.array([calls[name](read_image(case.path)) for case in cases]), [c.is_anomaly for c in cases]
+        ).auroc
         for name in list(calls)[:2]
     }
     paths = [case.path for case in cases]
@@ -103,9 +105,9 @@ def paper_comparison(data: Path, runs: Path) -> None:
     faults = kinds != "good"
 
     def add(name: str, scores: np.ndarray, threshold: float) -> None:
-        figures = rank_and_decide(scores, faults, scores > threshold)
+        figures = detection_metrics(scores, faults, scores > threshold)
         picks = [(kinds == kind) | ~faults for kind in set(kinds[faults])]
-        mean_ap = np.mean([Ranking(scores[pick], faults[pick]).average_precision for pick in picks])
+        mean_ap = np.mean([RocCurve(scores[pick], faults[pick]).average_precision for pick in picks])
         false_alarms = int(np.sum(scores[~faults] > threshold))
         interval = np.round(wilson_interval(false_alarms, int(np.sum(~faults))), 3)
         rows.append((name, figures["auroc"], figures["f1"], figures["recall"], mean_ap, false_alarms, interval))
@@ -124,10 +126,10 @@ def paper_comparison(data: Path, runs: Path) -> None:
             example = torch.zeros(1, model.manifest.channels, SIDE, SIDE)
             timed |= {arch: copy.deepcopy(generator), f"{arch}, folded": fold_batch_norm(generator, example)}
     normal = pixels([read_image(path) for path in find_files(data / "train")])
-    held = hold_out(np.arange(len(normal)), 0.2, runs=10)
+    held_out = hold_out(np.arange(len(normal)), 0.2, runs=10)
     for name, sign, peer in (("one-class SVM", -1, OneClassSVM(nu=0.1)), ("KDE", -1, KernelDensity(bandwidth="scott"))):
-        fitted = make_pipeline(PCA(100, whiten=True, random_state=0), peer).fit(normal[~held])
-        threshold = quiet_threshold(sign * fitted.score_samples(normal[held]), PHOTO_RATE)
+        fitted = make_pipeline(PCA(100, whiten=True, random_state=0), peer).fit(normal[~held_out])
+        threshold = quiet_threshold(sign * fitted.score_samples(normal[held_out]), PHOTO_RATE)
         add(name, sign * fitted.score_samples(pixels(frames)), threshold)
     show("magnetic-tile", [("model", "AUC", "F1", "recall", "mAP", "false alarms", "their 95 % interval"), *rows])
     with torch.inference_mode():

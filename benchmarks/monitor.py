@@ -24,12 +24,12 @@ from pyModbusTCP.client import ModbusClient
 
 from harness import ROOT, show
 from runtime import Segmenter
+from runtime.media.video import Video
 from sdk.monitor.config import Config
 from sdk.monitor.horizon import Seam
 from sdk.monitor.service import Monitor
 from sdk.monitor.sources.picture import Picture
 from sdk.monitor.status import State
-from train.readers.video import Video
 from train.simulation.face import simulate_face
 
 sys.path.append(str(ROOT / "tests" / "support"))

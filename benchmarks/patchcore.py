@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from runtime.backends.cpu import open_session
 from runtime.frames import prepare
-from train.readers.images import read_image
+from runtime.media.images import read_image
 
 SIDE, CANDIDATES, NEIGHBOURS = 256, 50_000, 9
 

@@ -18,10 +18,11 @@ from export.target import Target
 from harness import show, side_by_side
 from runtime import Segmenter
 from runtime.backends.cpu import CpuBackend
-from runtime.folder import GATE, PRECISIONS, ModelFolder
+from runtime.folder import GATE, ModelFolder
+from runtime.models import open_model
+from runtime.targets import PRECISIONS
 from sdk.evaluation.inspector import evaluate_inspector
 from sdk.evaluation.segmenter import evaluate_segmenter
-from sdk.models import open_model
 
 
 def measure(folder: ModelFolder, data: Path) -> None:

@@ -14,10 +14,10 @@ import torch
 from skimage.metrics import structural_similarity
 
 from harness import one_thread_each, parser, show
-from sdk.training import train_model
+from runtime.media.images import read_image, write_image
+from sdk.training.run import train_model
 from train.generation.pixels import to_signal
 from train.generation.sampler import Sampler
-from train.readers.images import read_image, write_image
 from train.settings import GeneratorSettings
 
 PHOTO, CORNER = "coal-gangue/train/images/89.jpg", (270, 370)

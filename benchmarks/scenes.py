@@ -13,8 +13,8 @@ import numpy as np
 from harness import one_thread_each, parser, show
 from runtime import Segmenter
 from sdk.evaluation.segmenter import evaluate_segmenter
-from sdk.training import train_model
-from train.readers.layouts import find_photos
+from sdk.training.run import train_model
+from train.datasets.discovery import find_photos
 from train.settings import GeneratorSettings, SegmenterSettings
 
 ARMS = {"none": "ordinary augmentation", "real": "real textures", "generated": "generated textures"}

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -17,13 +18,12 @@ from torch import Tensor, nn
 from harness import camera_frames, parser, show, side_by_side
 from runtime import Segmenter
 from runtime.backends.cpu import default_threads
+from runtime.media.images import write_image
 from sdk.evaluation.segmenter import score_photos
-from sdk.training import train_model
+from sdk.training.run import train_model
 from train.augment.fields import clouds, to_uint8
-from train.networks.segmenters import ARCHITECTURES
-from train.readers.classes import Classes
-from train.readers.images import write_image
-from train.readers.layouts import find_photos
+from train.datasets.classes import Classes
+from train.datasets.discovery import find_photos
 from train.settings import RECIPES, SEGMENTERS, Recipe, SegmenterSettings
 
 PEERS = {
@@ -41,7 +41,7 @@ CONDITIONS = ("motion_blur", "low_light", "dust")
 
 
 class Peer(nn.Module):
-    def __init__(self, name: str, channels: int, classes: int) -> None:
+    def __init__(self, name: str, channels: int, classes: int, weights: str) -> None:
         import segmentation_models_pytorch as smp
 
         super().__init__()
@@ -50,6 +50,9 @@ class Peer(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         return [self.model(x)]
+
+
+NETWORKS = SimpleNamespace(**{name.replace("-", "_"): partial(Peer, name) for name in PEERS})
 
 
 def write_twelve_classes(data: Path) -> None:
@@ -95,7 +98,7 @@ def main() -> None:
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--peer-seeds", type=int, default=3)
     options = arguments.parse_args()
-    ARCHITECTURES.update({name: partial(Peer, name) for name in PEERS})
+    SEGMENTERS.update({name: f"__main__:NETWORKS.{name.replace('-', '_')}" for name in PEERS})
     data = (options.runs if options.set == "simulated-12" else options.data) / options.set
     if options.set == "simulated-12" and not data.exists():
         write_twelve_classes(data)

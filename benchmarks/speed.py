@@ -25,9 +25,9 @@ from harness import ROOT, parser, show, side_by_side
 from runtime import Inspector, Segmenter
 from runtime.backends import median_ms
 from runtime.backends.cpu import CpuBackend
-from sdk.models import open_model
-from train.readers.images import write_image
-from train.readers.video import Video, VideoWriter
+from runtime.media.images import write_image
+from runtime.media.video import Video, VideoWriter
+from runtime.models import open_model
 from train.simulation.face import simulate_face, write_face_video, write_faces
 
 DEMO, FLOORS = ROOT / "demo", (sys.executable, Path(__file__).with_name("floors.py"))
@@ -132,16 +132,19 @@ def frames(scratch: Path) -> None:
 def architectures(scratch: Path) -> None:
     import torch
 
-    from export.half import to_half
-    from export.int8 import Quantiser
     from export.package import to_onnx
-    from train.networks import detector, elm, ganomaly, segmenters
+    from export.precision.fp16 import to_half
+    from export.precision.int8 import Quantiser
+    from train.classification import elm
+    from train.inspection.fast import network as detector
+    from train.inspection.ganomaly.training import network as ganomaly
+    from train.segmentation import graph as segmenters
     from train.settings import SEGMENTERS
 
     graphs = {
         arch: (segmenters.SegmenterGraph(segmenters.create_segmenter(arch, 3, 3)), 192, 320) for arch in SEGMENTERS
     }
-    graphs["inspector fast"] = detector.DetectorGraph(detector.Detector(3), torch.ones(256, 256)), 256, 256
+    graphs["inspector fast"] = detector.AnomalyGraph(detector.AnomalyNetwork(3), torch.ones(256, 256)), 256, 256
     for name in ("ganomaly", "ganomaly-plain"):
         graphs[name] = ganomaly.GanomalyGraph(ganomaly.Generator(3, name == "ganomaly"), torch.ones(64, 64)), 64, 64
     graphs["elm-lrf"] = elm.ElmLrf((64, 64, 3), 3, 4, False), 64, 64

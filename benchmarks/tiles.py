@@ -15,14 +15,14 @@ import torch
 
 from harness import one_thread_each, parser, show
 from runtime.folder import read_manifest
-from sdk.training import train_model
-from train.classifier import PAPER_C, SIZE, features_of, ridge
+from sdk.training.run import train_model
+from train.classification.elm import ElmLrf
+from train.classification.trainer import PAPER_C, SIZE, features_of, ridge
+from train.datasets.frame_cache import FrameCache
+from train.datasets.sorted_pictures import load_sorted
 from train.generation.sampler import Sampler
-from train.generator import binarised
-from train.networks.elm import ElmLrf
+from train.generation.trainer import binarised
 from train.settings import GeneratorSettings
-from train.sorted_pictures import load_sorted
-from train.store import Store
 
 CLASSES = ("blowhole", "break", "crack", "fray", "uneven")
 EXPERIMENTS = ("real to real", "real to generated", "generated to real", "mixed")
@@ -50,7 +50,7 @@ def experiments(data: Path, runs: Path, arch: str, half: int | None, count: int)
         train_model(folder.parent, model, GeneratorSettings(arch, classes=CLASSES))
     sampler, results = Sampler.open(model), []
     for run in range(count):
-        rng, both = np.random.default_rng([run, half or 0]), Store(frames.shape, runs)
+        rng, both = np.random.default_rng([run, half or 0]), FrameCache(frames.shape, runs)
         for index in range(len(frames)):
             both.append(frames[index])
         for index, label in enumerate(labels):
@@ -61,19 +61,19 @@ def experiments(data: Path, runs: Path, arch: str, half: int | None, count: int)
         each_half = (time.perf_counter() - started) / 2
         truth, is_real = np.r_[labels, labels], np.arange(2 * len(labels)) < len(labels)
         if half is None:
-            taught, mixed = (
+            train, mixed = (
                 halves(np.arange(len(truth)), truth + 5 * is_real, rng),
                 halves(np.arange(len(truth)), truth, rng),
             )
-            splits = (taught & is_real, ~taught & is_real), (is_real, ~is_real), (~is_real, is_real), (mixed, ~mixed)
+            splits = (train & is_real, ~train & is_real), (is_real, ~is_real), (~is_real, is_real), (mixed, ~mixed)
         else:  # only real pictures of unseen surfaces test, except where the experiment is about generated ones
-            taught = np.r_[seen, seen]
-            unseen = ~taught & is_real
+            train = np.r_[seen, seen]
+            unseen = ~train & is_real
             splits = (
-                (taught & is_real, unseen),
-                (taught & is_real, ~taught & ~is_real),
-                (taught & ~is_real, unseen),
-                (taught, unseen),
+                (train & is_real, unseen),
+                (train & is_real, ~train & ~is_real),
+                (train & ~is_real, unseen),
+                (train, unseen),
             )
         row = []
         for train, test in splits:

@@ -14,9 +14,9 @@ from harness import parser, show
 from runtime.backends import median_ms
 from runtime.backends.cpu import CpuBackend
 from runtime.folder import GRAPH, UNFAMILIARITY
-from sdk.models import open_model
+from runtime.media.images import find_files, read_image
+from runtime.models import open_model
 from train.augment.conditions import dust, low_light
-from train.readers.images import find_files, read_image
 
 OTHERS = ("coal-gangue/val/images", "belt-camera/val/images", "ore-belt/images", "magnetic-tile/test", "paper")
 

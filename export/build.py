@@ -4,40 +4,32 @@ from __future__ import annotations
 
 import hashlib
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 
 from export.engine import build_engine
-from export.files import publish
-from export.gate import carry_threshold, judge, open_simulation
-from export.half import risky_layers, to_half
-from export.rules import check_rules
+from export.gate import pass_gate
+from export.graph.rules import check_rules
+from export.precision.fp16 import risky_layers, to_half
+from export.publish import publish
 from export.target import Target
-from runtime.backends import Backend, median_ms
-from runtime.backends.cpu import CpuBackend, cpu_name, import_onnxruntime
-from runtime.backends.tensorrt import TensorRtBackend
+from runtime.backends import median_ms, open_backend
+from runtime.backends.cpu import cpu_name, default_threads, import_onnxruntime
 from runtime.errors import CheckError, InputError, ModelError
 from runtime.folder import (
     CALIBRATION,
     ENGINE,
-    GATE,
     GRAPH,
-    NORMAL,
     TIMING_CACHE,
     Build,
     ModelFolder,
     graph_name,
     verify,
 )
-
-_ADVICE = {
-    "fp32": "report this with the output of `coal-run doctor`",
-    "fp16": "use --precision fp32",
-    "int8": "try --calibration with frames from the camera, or use --precision fp16 (GPU) or fp32 (CPU)",
-}
+from runtime.models import checks_for
 
 
 @dataclass(frozen=True)
@@ -75,7 +67,7 @@ def _describe(
     folder: ModelFolder, precision: str, target: Target, level: int | None, calibration: np.ndarray | None
 ) -> Build:
     frames = None if calibration is None else hashlib.sha256(calibration.tobytes()).hexdigest()
-    graph_hash, cpu = folder.manifest.files[graph_name(level)], cpu_name() if target.name == "cpu" else None
+    graph_hash, cpu = folder.manifest.files[graph_name(level)], None if target.is_engine else cpu_name()
     return Build(graph_hash, precision, target.name, target.sm, target.tensorrt, target.gpu, cpu, level, frames)
 
 
@@ -93,7 +85,7 @@ def _reusable(folder: ModelFolder, wanted: Build) -> Build | None:
 def _best_within(
     folder: ModelFolder, precision: str, target: Target, budget_ms: float, calibration: np.ndarray | None
 ) -> Candidate:
-    if target.name != "cpu" and not target.gpu:
+    if target.is_engine and not target.gpu:
         raise InputError("--budget-ms needs the GPU that will run the engine, in order to time it")
     candidates, refusals = [], []
     for level in (*range(1, folder.levels), None):
@@ -112,51 +104,40 @@ def _best_within(
 
 
 def _make(folder: ModelFolder, build: Build, target: Target, own_frames: np.ndarray | None) -> Candidate:
-    manifest, for_engine = folder.manifest, target.name != "cpu"
-    calibration = folder.samples(CALIBRATION, build.level)
-    frames = calibration["frames"] if own_frames is None else own_frames
-    if own_frames is not None and manifest.task == "inspector":  # ranges from normal footage alone would clip objects
-        frames = np.concatenate([frames, calibration["frames"][calibration["labels"] != NORMAL]])
+    stored = folder.samples(CALIBRATION, build.level)
+    frames = stored["frames"]
+    if own_frames is not None:
+        frames = checks_for(folder.manifest).calibration_frames(own_frames, stored)
+    model, float_layers = _at_precision(folder, build, frames)
+    files = {GRAPH: model.SerializeToString()}
+    if build.is_engine:
+        with target.building():
+            files[ENGINE], files[TIMING_CACHE] = build_engine(
+                files[GRAPH], target.name, build.precision, target.sm, float_layers, _timing_cache(folder, build)
+            )
+    build = pass_gate(folder, build, target, files)
+    if not build.is_engine:
+        graphs = files[GRAPH], (folder.path / GRAPH).read_bytes()
+        own_ms, trained_ms = median_ms([open_backend(target.name, graph, default_threads()) for graph in graphs])
+        same_graph = build.precision == "fp32" and not build.level
+        build = replace(build, latency_ms=own_ms, speed_up=1.0 if same_graph else trained_ms / own_ms)
+    return Candidate(replace(build, built=time.time(), float_layers=float_layers), files)
+
+
+def _at_precision(folder: ModelFolder, build: Build, frames: np.ndarray) -> tuple[onnx.ModelProto, list[str]]:
+    """The build's graph, and the layers in it that stay in FP32."""
     model, float_layers = onnx.load(folder.path / graph_name(build.level)), []
     if build.precision == "fp16":
         float_layers = risky_layers(model, frames)
         model = to_half(model, float_layers)
     elif build.precision == "int8":
         import_onnxruntime()
-        from export.int8 import to_int8  # the quantiser takes a second to import
+        from export.precision.int8 import to_int8  # the quantiser takes a second to import
 
-        model, float_layers = to_int8(model, manifest, frames, for_engine)
-    if for_engine or build.precision != "int8":
+        model, float_layers = to_int8(model, folder.manifest, frames, build.is_engine)
+    if build.is_engine or build.precision != "int8":  # a CPU's INT8 is of a kind that TensorRT refuses
         check_rules(model)
-    files = {GRAPH: model.SerializeToString()}
-    if for_engine:
-        with target.building():
-            files[ENGINE], files[TIMING_CACHE] = build_engine(
-                files[GRAPH], target.name, build.precision, target.sm, float_layers, _timing_cache(folder, build)
-            )
-
-    backend: Backend
-    if target.gpu:
-        judged, backend = "the engine", TensorRtBackend(files[ENGINE], target.name)
-    elif for_engine or build.precision == "fp16":
-        judged, backend = "the graph, with its rounding simulated on the CPU", open_simulation(model)
-    else:
-        judged, backend = "the graph", CpuBackend(files[GRAPH])
-    with closing(backend):
-        threshold = carry_threshold(manifest, backend, calibration) if manifest.task == "inspector" else None
-        figures, faults = judge(manifest, backend, folder.samples(GATE, build.level), build.precision, threshold)
-        if faults:
-            raise CheckError(f"{build.key} is refused: {'; '.join(faults)}. To go on, {_ADVICE[build.precision]}")
-        if target.gpu:
-            build = replace(build, latency_ms=median_ms([backend])[0])
-    if not for_engine:
-        own, trained = median_ms([CpuBackend(files[GRAPH]), CpuBackend((folder.path / GRAPH).read_bytes())])
-        same_graph = build.precision == "fp32" and not build.level
-        build = replace(build, latency_ms=own, speed_up=1.0 if same_graph else trained / own)
-    gate = {"judged": judged, **figures}
-    return Candidate(
-        replace(build, built=time.time(), threshold=threshold, gate=gate, float_layers=float_layers), files
-    )
+    return model, float_layers
 
 
 def _timing_cache(folder: ModelFolder, build: Build) -> bytes:

@@ -14,14 +14,15 @@ import onnxsim
 import torch
 from torch import nn
 
-from export.familiarity import FIXED_CAMERA_GRID, with_familiarity
-from export.files import write_folder
-from export.fold import fold_batch_norm
-from export.rules import IR_VERSION, OPSET, check_rules
-from runtime.agreement import compare, replay
+from export.graph.familiarity import with_familiarity
+from export.graph.fold import fold_batch_norm
+from export.graph.rules import IR_VERSION, OPSET, check_rules
+from export.publish import write_folder
 from runtime.backends.cpu import CpuBackend
+from runtime.build_checks import run_frames
 from runtime.errors import CheckError
 from runtime.folder import CALIBRATION, GATE, UNFAMILIARITY, Manifest, graph_name
+from runtime.models import checks_for
 
 
 def to_onnx(graph: nn.Module, frame: np.ndarray) -> onnx.ModelProto:
@@ -69,26 +70,24 @@ def write_model(
     scene: Callable[[], Iterable[np.ndarray]],
 ) -> Manifest:
     """`graphs` holds the pruned levels, if any, and the whole network last. `scene` is for `with_familiarity`."""
-    files, samples = dict(files), {CALIBRATION: dict(calibration), GATE: dict(gate)}
+    files, samples, checks = dict(files), {CALIBRATION: dict(calibration), GATE: dict(gate)}, checks_for(manifest)
     for number, graph in enumerate(graphs, 1):
         level = number if number < len(graphs) else None
-        grid = FIXED_CAMERA_GRID if manifest.task == "inspector" else 1
-        model = with_familiarity(to_onnx(graph, gate["frames"][0]), manifest, scene(), grid)
+        model = with_familiarity(to_onnx(graph, gate["frames"][0]), manifest, scene(), checks.scene_grid)
         files[graph_name(level)] = serialised = model.SerializeToString()
-        backend = CpuBackend(serialised)
         for arrays in samples.values():
-            outputs = run_network(graph, arrays["frames"])
-            outputs = replay(backend, arrays["frames"]) | outputs
-            # The decisions are what builds are judged by; the maps behind them would only swell the folder.
-            arrays |= {
-                f"{name}.L{level}" if level else name: outputs[name]
-                for name in {"mask", "score", "scores", UNFAMILIARITY} & set(outputs)
+            exported = run_frames(CpuBackend(serialised), arrays["frames"])
+            trained = run_network(graph, arrays["frames"])
+            # Builds are checked by the decisions; the maps behind them would only swell the folder.
+            kept = {
+                name: value for name, value in (exported | trained).items() if name in (checks.decision, UNFAMILIARITY)
             }
-        figures, faults = compare(manifest, outputs, replay(backend, gate["frames"]), "fp32")
-        if faults:
-            raise CheckError(f"the exported graph is refused, because {faults[0]}")
+            arrays |= {f"{name}.L{level}" if level else name: value for name, value in kept.items()}
+        comparison = checks.compare(trained, exported, "fp32")  # on the gate's frames, which came last
+        if comparison.failures:
+            raise CheckError(f"the exported graph is refused, because {comparison.failures[0]}")
     for name, arrays in samples.items():
         np.savez_compressed(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
         files[name] = buffer.getvalue()
-    metrics = manifest.metrics | {f"export_{name}": value for name, value in figures.items()}
+    metrics = manifest.metrics | {f"export_{name}": value for name, value in comparison.metrics.items()}
     return write_folder(directory, replace(manifest, metrics=metrics), files)

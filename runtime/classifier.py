@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runtime.build_checks.classifier import ClassifierChecks
+from runtime.frames import UNKNOWN
 from runtime.model import Model, Result
-from runtime.segmenter import UNKNOWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Classifier(Model):
     """Call it with a uint8 frame of any size, BGR or grey, from any thread."""
 
     task = "classifier"
+    checks = ClassifierChecks
 
     @property
     def classes(self) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from runtime.errors import ModelError
+from runtime.targets import BACKENDS, CPU
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -30,12 +31,7 @@ REPLACED = ".replaced"
 # The graph's output that is over 1 for a scene unlike the one that was trained on. Folders from 0.1.0 lack it.
 UNFAMILIARITY = "unfamiliarity"
 
-NORMAL, LABELLED_FAULT, MADE_UP_FAULT = 0, 1, 2  # the labels of an inspector's reference frames
-
-RUNNABLE = ("segmenter", "inspector", "classifier")  # a generator has weights, but no graph
-PRECISIONS = ("fp32", "fp16", "int8")
-ENGINE_TARGETS = ("tensorrt", "tensorrt-rtx")
-TARGETS = ("cpu", *ENGINE_TARGETS)
+NORMAL, LABELLED_ANOMALY, SYNTHETIC_ANOMALY = 0, 1, 2  # the labels of an inspector's reference frames
 
 
 @dataclass(frozen=True)
@@ -78,6 +74,10 @@ class Build:
     files: dict[str, str] = field(default_factory=dict)
 
     @property
+    def is_engine(self) -> bool:
+        return BACKENDS[self.target].runs_engines
+
+    @property
     def key(self) -> str:
         device = self.target, self.sm and f"sm{self.sm}", self.tensorrt
         parts = self.precision, self.level and f"L{self.level}", *device, self.graph_hash[:12]
@@ -96,7 +96,7 @@ class ModelFolder:
     def trained(self, level: int | None = None) -> Build:
         """An FP32 graph that training wrote, which any CPU can run with no further build."""
         threshold = self.manifest.thresholds.get("alarm")
-        return Build(self.manifest.files[graph_name(level)], "fp32", "cpu", level=level, threshold=threshold)
+        return Build(self.manifest.files[graph_name(level)], "fp32", CPU, level=level, threshold=threshold)
 
     def builds(self) -> list[Build]:
         """The published builds of this folder's graphs, oldest first."""
@@ -127,7 +127,7 @@ class ModelFolder:
             return self.path / graph_name(build.level)
         directory = self.build_folder(build.key)
         verify(directory, build.files)
-        return directory / (GRAPH if build.target == "cpu" else ENGINE)
+        return directory / (ENGINE if build.is_engine else GRAPH)
 
     def samples(self, name: str, level: int | None = None) -> dict[str, np.ndarray]:
         """The prepared `frames` of `GATE` or `CALIBRATION`, their `labels`, and the trained network's outputs."""

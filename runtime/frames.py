@@ -9,7 +9,9 @@ import numpy as np
 
 from runtime.errors import InputError
 
+UNKNOWN = 255  # in a mask, in place of a class
 MAX_PIXELS = 128_000_000
+_BILINEAR_REACH = 1.5  # a bilinear resize reads two pixels, so it aliases when it shrinks by more than this
 _SHAPE_TOLERANCE = 1.03  # 1920x1088 is as good as 1920x1080
 
 
@@ -53,20 +55,22 @@ def prepare(frame: np.ndarray, out: np.ndarray) -> np.ndarray:
     """Resize `frame` into `out` (contiguous uint8, HxWx3 or HxWx1) without aliasing, and return `out`."""
     check_frame(frame)
     height, width, channels = out.shape
-    down, across = halving_factor(frame.shape[0], height), halving_factor(frame.shape[1], width)
-    frame = halve(frame, down, across)
-    colour = frame.shape[2:] == (3,)
-    if colour and channels == 1:
+    frame = halve(frame, halving_factor(frame.shape[0], height), halving_factor(frame.shape[1], width))
+    is_colour = frame.shape[2:] == (3,)
+    if is_colour and channels == 1:
         frame = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
-    # Two bilinear taps are too narrow a filter for the steepest reductions that remain.
-    taps = (3 if frame.shape[1] > 1.5 * width else 1, 3 if frame.shape[0] > 1.5 * height else 1)
-    if taps != (1, 1):
-        frame = cv2.GaussianBlur(frame, taps, 0)
-    if channels == 3 and not colour:
+    frame = _blur_for_reduction(frame, width, height)
+    if channels == 3 and not is_colour:  # converted last, when it has the fewest pixels
         cv2.cvtColor(cv2.resize(frame, (width, height)), cv2.COLOR_GRAY2BGR, dst=out)
     else:
         cv2.resize(frame, (width, height), dst=out)
     return out
+
+
+def _blur_for_reduction(frame: np.ndarray, width: int, height: int) -> np.ndarray:
+    kernel_width = 3 if frame.shape[1] > _BILINEAR_REACH * width else 1
+    kernel_height = 3 if frame.shape[0] > _BILINEAR_REACH * height else 1
+    return frame if kernel_width == kernel_height == 1 else cv2.GaussianBlur(frame, (kernel_width, kernel_height), 0)
 
 
 def resize_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:

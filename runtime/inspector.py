@@ -12,6 +12,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from runtime.build_checks.inspector import InspectorChecks
 from runtime.errors import InputError
 from runtime.folder import GATE, NORMAL
 from runtime.frames import check_frame, fits_shape, prepare
@@ -23,6 +24,9 @@ from runtime.sensitivity.threshold import LEAST_MARGIN, REAL_TIME_FPS, SHIFT_SEC
 from runtime.sensitivity.trial import Levels, Trial, piece_score
 
 _TRIES = 20
+# Shares of the way from an ordinary score up to the threshold, and up to an object's own peak. A box holds the cells
+# above both: an object's edge is cooler than the threshold, and a very hot object warms its surroundings.
+_OUTLINE_OF_THRESHOLD, _OUTLINE_OF_PEAK = 0.7, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +67,12 @@ class Inspection(Result):
             return np.empty((0, 4), np.int32), np.empty(0, np.float32)
         heat, (typical, threshold) = self._heat, self._thresholds
         typical = min(typical, threshold / LEAST_MARGIN)
-        # An object's edge is cooler than its peak, so a box reaches below the threshold.
         hottest = min(threshold, float(heat.max()))
-        outline = min(hottest, typical + 0.7 * (hottest - typical))
+        outline = min(hottest, typical + _OUTLINE_OF_THRESHOLD * (hottest - typical))
         count, labels = cv2.connectedComponents((heat >= outline).astype(np.uint8))
         labels, peaks = labels.astype(np.intp), np.zeros(count, np.float32)
         np.maximum.at(peaks, labels, heat)
-        # A very hot object warms its surroundings too, and those are left out of its box.
-        labels[heat - typical < 0.3 * (peaks[labels] - typical)] = 0
+        labels[heat - typical < _OUTLINE_OF_PEAK * (peaks[labels] - typical)] = 0
         hot = [index for index in np.argsort(-peaks) if index and peaks[index] >= hottest]
         cells = np.array([cv2.boundingRect((labels == index).view(np.uint8)) for index in hot], float).reshape(-1, 4)
         cells[:, 2:] += cells[:, :2]
@@ -84,6 +86,7 @@ class Inspector(Model):
     """Call it with a uint8 frame of any size, BGR or grey, from any thread."""
 
     task = "inspector"
+    checks = InspectorChecks
 
     def __init__(
         self,
@@ -133,6 +136,19 @@ class Inspector(Model):
         self, prepared: list[np.ndarray], optics: Optics = CLEAR_VIEW, pieces: Iterable[Piece] = PIECES
     ) -> Trial:
         return Trial.run(self._heat, self.painter, prepared, _TRIES, optics, pieces)
+
+    def try_on_frames(self, frames: Iterable[np.ndarray], pieces: Iterable[Piece] = PIECES) -> tuple[Trial, np.ndarray]:
+        """The trial on a user's normal frames, and their own scores. If none can be judged, the held-out ones serve."""
+        prepared, scores, optics = [], [], []
+        for frame in frames:
+            if (result := self(frame)).status == "ok":
+                prepared.append(self.prepared(frame))
+                scores.append(result.score)
+                optics.append(self.optics(frame))
+        if not prepared:
+            references, reference_scores = self.reference_normals()
+            return self.try_test_objects(references, pieces=pieces), reference_scores
+        return self.try_test_objects(prepared, Optics(*np.median(optics, axis=0).tolist()), pieces), np.array(scores)
 
     def catches(self, prepared: np.ndarray, piece: Piece, rng: np.random.Generator, optics: Optics) -> bool:
         """Whether it would alarm on `piece`, somewhere on this frame."""

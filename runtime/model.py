@@ -7,6 +7,7 @@ import os
 import threading
 import time
 import weakref
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -14,15 +15,15 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from runtime.agreement import all_finite, compare, replay, scene_limit
 from runtime.backends import open_backend
 from runtime.backends.worker import Worker, seconds_until
+from runtime.build_checks import BuildChecks, all_finite, run_frames, scene_limit
 from runtime.errors import BackendError, CheckError, InputError
 from runtime.folder import GATE, UNFAMILIARITY, ModelFolder
 from runtime.frames import check_frame, prepare
 from runtime.region import Region
 from runtime.selection import select
-from runtime.visibility import Status, Visibility
+from runtime.visibility import FrameStatus, Visibility
 
 _Self = TypeVar("_Self", bound="Model")
 # Even without `deadline_ms`, a GPU that hangs must not block its caller for ever.
@@ -32,14 +33,17 @@ _STAGES = ("wait", "prepare", "visibility", "network")
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    status: Status
+    status: FrameStatus
     """`"ok"`, or why the result must not be acted on."""
     latency_ms: float
     stages_ms: dict[str, float]
 
 
-class Model:
+class Model(ABC):
+    """A subclass names its `task` and its `checks`, and turns the outputs of `_run` into a `Result`."""
+
     task: ClassVar[str]
+    checks: ClassVar[type[BuildChecks]]
 
     def __init__(
         self,
@@ -61,7 +65,7 @@ class Model:
         self._visibility = Visibility(**self.manifest.visibility)
         self._lock = threading.Lock()
         self._pid = os.getpid()
-        self._backend = open_backend(self.backend, self.folder.runnable(self.build), threads)
+        self._backend = open_backend(self.backend, self.folder.runnable(self.build).read_bytes(), threads)
         self._worker = Worker(self._backend)
         # This also runs at exit, while the CUDA libraries are still loaded.
         self._finalizer = weakref.finalize(self, _close, self._worker, self._lock, self._pid)
@@ -70,6 +74,9 @@ class Model:
         except BaseException:
             self.close()
             raise
+
+    @abstractmethod
+    def __call__(self, frame: np.ndarray) -> Result: ...
 
     @cached_property
     def least_frame_size(self) -> tuple[int, int]:
@@ -81,28 +88,29 @@ class Model:
         # All of the gate's frames, so that a build that passed the gate cannot fail here by the choice of frames.
         reference = self.folder.samples(GATE, self.build.level)
         started = time.perf_counter()
-        got = replay(self._backend, reference["frames"])
+        got = run_frames(self._backend, reference["frames"])
         self.network_ms = (time.perf_counter() - started) * 1e3 / len(reference["frames"])
-        self.agreement, faults = compare(self.manifest, reference, got, self.precision)
-        if faults:
+        comparison = self.checks(self.manifest).compare(reference, got, self.precision)
+        if comparison.failures:
             raise CheckError(
-                f"{self.folder.path}: build {self.build.key} is refused, because on the reference frames {faults[0]}; "
-                f"rebuild it with `coal-export build --precision {self.precision} --force`"
+                f"{self.folder.path}: build {self.build.key} is refused, because on the reference frames "
+                f"{comparison.failures[0]}; rebuild it with `coal-export build --precision {self.precision} --force`"
             )
+        self.agreement = comparison.metrics
         self._scene_limit = scene_limit(reference, got)
         self._blank_outputs = {name: np.zeros_like(output[:1]) for name, output in got.items()}
         self._visibility.status(prepare(np.zeros((720, 1280, 3), np.uint8), self._backend.input[0]))  # starts threads
 
     def _run(
         self, frame: np.ndarray, started: float, timed: bool = True
-    ) -> tuple[dict[str, np.ndarray], Status, float, dict[str, float]]:
+    ) -> tuple[dict[str, np.ndarray], FrameStatus, float, dict[str, float]]:
         """The network's outputs, then the fields of `Result`. It returns by the deadline, finished or not."""
         if self._pid != os.getpid():
             raise BackendError(f"this {type(self).__name__} was opened before a fork; open one in each process")
         check_frame(frame)
         until, marks = started + self._timeout_seconds(timed), [started]
         outputs: dict[str, np.ndarray] | None = None
-        status: Status = "ok"
+        status: FrameStatus = "ok"
         if self._lock.acquire(timeout=seconds_until(until)):
             try:
                 if not self._finalizer.alive:
@@ -130,7 +138,7 @@ class Model:
     def _timeout_seconds(self, timed: bool) -> float:
         if timed and self.deadline_ms is not None:
             return self.deadline_ms / 1e3
-        return math.inf if self.backend == "cpu" else _GPU_TIMEOUT_SECONDS
+        return _GPU_TIMEOUT_SECONDS if self.build.is_engine else math.inf
 
     def close(self) -> None:
         """Free the back end. Safe to call twice, and while another thread is in a call."""

@@ -9,10 +9,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from runtime.frames import resize_mask
+from runtime.build_checks.segmenter import SegmenterChecks
+from runtime.frames import UNKNOWN, resize_mask
 from runtime.model import Model, Result
-
-UNKNOWN = 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,7 @@ class Segmenter(Model):
     """Call it with a uint8 frame of any size, BGR or grey, from any thread."""
 
     task = "segmenter"
+    checks = SegmenterChecks
 
     @property
     def classes(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-Status = Literal["ok", "dark", "blinded", "covered", "unfamiliar", "wrong_shape", "non_finite", "late"]
+FrameStatus = Literal["ok", "dark", "blinded", "covered", "unfamiliar", "wrong_shape", "non_finite", "late"]
 
 _TILES = 8
 # White noise keeps a quarter of its energy each time a picture is halved; the rest of this is margin for chance.
@@ -56,7 +56,7 @@ class Visibility:
         """Suit the limits to a scene that is dim, bright or plain by nature, but never to pass a blank frame."""
         widest = cls(4.0, 0.85, 0.008)
         # A stretch with the lights off must not widen anything.
-        views = [view for view in map(measure, frames) if widest.judge(view) == "ok"]
+        views = [view for view in map(measure, frames) if widest.status_of(view) == "ok"]
         if not views:
             return widest
         light, glare, detail = np.percentile([(v.light, v.glare, _top_tenth(v.detail)) for v in views], [2, 98], 0).T
@@ -70,10 +70,10 @@ class Visibility:
             min_textured=float(np.clip(textured - 0.3, cls.min_textured, 0.5)),
         )
 
-    def status(self, prepared: np.ndarray) -> Status:
-        return self.judge(measure(prepared))
+    def status(self, prepared: np.ndarray) -> FrameStatus:
+        return self.status_of(measure(prepared))
 
-    def judge(self, view: View) -> Status:
+    def status_of(self, view: View) -> FrameStatus:
         if view.light < self.min_light:
             return "dark"
         if view.glare > self.max_glare:

@@ -16,20 +16,19 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from runtime import CheckError, InputError, Inspector
+from runtime import CheckError, InputError
 from runtime.backends.cpu import cpu_name
 from runtime.folder import GATE
+from runtime.media.footage import Footage
+from runtime.media.images import as_bgr
+from runtime.model import Model
+from runtime.models import open_model
 from runtime.region import Region
-from runtime.sensitivity.pieces import PIECES
-from runtime.sensitivity.trial import ESSENTIAL_KINDS, PLAIN_TONES
 from runtime.visibility import Visibility
-from sdk.evaluation.sensitivity import try_on_frames
-from sdk.models import AnyModel, open_model
+from sdk.box.soak import STAGES, RingCamera, SoakCamera, StreamCamera, soak
 from sdk.monitor.sources.address import Address
 from sdk.monitor.sources.live import LiveSource
-from sdk.soak import STAGES, RingCamera, SoakCamera, StreamCamera, soak
-from train.readers.images import as_bgr
-from train.readers.sampling import Footage
+from sdk.tasks import task_of
 
 MAX_FRAMES = 10_000_000
 _RING = 6
@@ -80,9 +79,7 @@ def check_conformance(
     with ExitStack() as stack:
         started = time.perf_counter()
         try:
-            models: list[AnyModel] = [
-                stack.enter_context(closing(open_model(model, **options))) for _ in range(cameras)
-            ]
+            models: list[Model] = [stack.enter_context(closing(open_model(model, **options))) for _ in range(cameras)]
         except CheckError as error:
             return Conformance([Check("reference frames", False, str(error))], {"budget_ms": budget_ms})
         load_ms = (time.perf_counter() - started) * 1e3 / cameras
@@ -95,18 +92,9 @@ def check_conformance(
             running = [RingCamera(one, frames, fps, seconds) for one in models]
         memory_mb = soak(running, seconds)
         result = _verdict(running, memory_mb, {"load_ms": load_ms, "budget_ms": budget_ms, "fps": fps}, seconds)
-        if isinstance(models[0], Inspector):
-            result.checks.append(_test_objects(models[0], running[0].frames if source else []))
+        own_checks = task_of(models[0]).acceptance_checks(running[0].frames if source else [])
+        result.checks.extend(map(Check._make, own_checks))
     return result
-
-
-def _test_objects(model: Inspector, frames: list[np.ndarray]) -> Check:
-    pieces = [piece for piece in PIECES if piece.kind in ESSENTIAL_KINDS and piece.tone in PLAIN_TONES]
-    trial, _ = try_on_frames(model, frames, pieces)
-    # A few frames of a camera may all show one object, so the false alarms are those of the held-out frames.
-    blindness = trial.blindness(model.threshold, model.reference_normals()[1])
-    caught = f"{trial.share_caught(model.threshold):.0%} of the plain ones caught at {model.threshold:.3g}"
-    return Check("test objects", not blindness, f"blind: {blindness}" if blindness else caught)
 
 
 def _stream_address(source: str) -> Address | None:
@@ -160,7 +148,7 @@ def _verdict(
         "backend": model.backend,
         "precision": model.precision,
         "build": model.build.key,
-        "device": cpu_name() if model.backend == "cpu" else model.build.gpu or "an RTX card",
+        "device": (model.build.gpu or "an RTX card") if model.build.is_engine else cpu_name(),
     }
     if streams:
         figures |= {"decoder": streams[0].source.decoder, "fps": round(offered / len(cameras) / seconds, 1)}
@@ -168,7 +156,7 @@ def _verdict(
     return Conformance(checks, figures, times[:, 0])
 
 
-def _camera_frames(model: AnyModel, width: int, height: int) -> list[np.ndarray]:
+def _camera_frames(model: Model, width: int, height: int) -> list[np.ndarray]:
     """Reference frames that the model can judge, enlarged to the camera's size and put where the belt is."""
     region, references = Region(model.manifest.region), list(model.folder.samples(GATE)["frames"])
     if aspects := model.manifest.training.get("frame_aspects"):  # as many pixels, in the shape that it takes

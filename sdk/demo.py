@@ -11,14 +11,14 @@ from export.build import build_model
 from export.target import resolve_target
 from runtime import Inspector, Segmenter
 from runtime.folder import ModelFolder
+from runtime.media.images import read_image, write_image
+from runtime.media.overlays import inspection_overlay, mask_overlay
 from runtime.sensitivity.pieces import Piece
 from sdk.conformance import check_conformance
 from sdk.evaluation.inspector import evaluate_inspector
 from sdk.evaluation.segmenter import evaluate_segmenter
-from sdk.pictures import inspection_overlay, mask_overlay
-from sdk.training import train_model
+from sdk.training.run import train_model
 from train.networks.encoder import WeightsError
-from train.readers.images import read_image, write_image
 from train.settings import InspectorSettings, SegmenterSettings
 from train.simulation import belt, face
 

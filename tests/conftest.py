@@ -77,3 +77,12 @@ def inspector(belt, tmp_path_factory):
     settings = "--size", "192x96", "--epochs", 40, "--region", " ".join(f"{x},{y}" for x, y in REGION)
     run("coal-train", "inspector", belt / "normal.mp4", "-o", path, *settings)
     return path
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """With NO_SKIPS set, as in CI, a test may skip only over whether there is a GPU."""
+    report = yield
+    if report.skipped and os.environ.get("NO_SKIPS") and "GPU" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"skipped, which NO_SKIPS forbids: {report.longrepr[-1]}"
+    return report

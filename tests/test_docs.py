@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from commands import run
-from sdk import training
+from runtime.media.images import read_image
+from sdk.training import run as training
 from services import camera_file, free_port, monitor_process
-from train.readers.images import read_image
 from train.settings import ClassifierSettings, GeneratorSettings, InspectorSettings, SegmenterSettings
 from train.simulation.face import write_face_video
 

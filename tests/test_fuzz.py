@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 
 from runtime import CoalEdgeError, Segmenter
 from runtime.folder import read_manifest
+from runtime.media.images import encode_image, encode_mask, read_image, write_image
 from sdk.monitor.config import load_config
+from train.datasets.class_choice import decide_classes
+from train.datasets.classes import LabelCounts
+from train.datasets.discovery import find_photos
+from train.datasets.formats.masks import read_mask
 from train.inspection.frames import read_region
-from train.readers.classes import Tally, decide_classes
-from train.readers.images import encode_image, read_image, write_image
-from train.readers.layouts import find_photos
-from train.readers.masks import encode_mask, read_mask
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1" / "face"
 many = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -145,7 +146,7 @@ def test_regions(text):
 @given(st.lists(st.text("ab01#=f 煤", max_size=9), max_size=4))
 def test_class_lists(tmp_path, names):
     write_image(tmp_path / "a.png", np.eye(4, dtype=np.uint8))
-    tally = Tally()
+    tally = LabelCounts()
     tally.add(read_mask(tmp_path / "a.png"), tmp_path / "a.png")
     with result_or_error_naming(""):
         classes = decide_classes(tally, names)

@@ -8,9 +8,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 OURS = {"runtime", "train", "export", "sdk"}
 MAY_IMPORT = {
-    "runtime": ("runtime", "numpy", "cv2", "onnxruntime"),
-    "train": ("runtime", "train"),
-    "export": ("runtime", "export", "train.readers", "train.metrics"),
+    "runtime": {"runtime"},
+    "train": {"runtime", "train"},
+    "export": {"runtime", "export"},
+    "sdk/monitor": {"runtime", "sdk.monitor"},
 }
 
 
@@ -25,10 +26,15 @@ def imports(package):
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_packages_import_only_what_they_may(package):
-    names = {name for name in imports(package) if name.split(".")[0] not in sys.stdlib_module_names}
-    ruled = {name for name in names if package == "runtime" or name.split(".")[0] in OURS}
-    assert ruled
-    assert not {name for name in ruled if not name.startswith(MAY_IMPORT[package])}
+    ours = {name for name in imports(package) if name.split(".")[0] in OURS}
+    assert ours
+    assert not {name for name in ours if not name.startswith(tuple(MAY_IMPORT[package]))}
+
+
+def test_the_runtime_needs_few_libraries_and_its_models_fewer():
+    libraries = {name.split(".")[0] for name in imports("runtime")} - {*sys.stdlib_module_names, "runtime"}
+    assert libraries == {"numpy", "cv2", "onnxruntime", "av", "PIL"}
+    assert not loaded_by("from runtime import Classifier, Inspector, Segmenter") & {"av", "PIL", "onnxruntime", "torch"}
 
 
 def loaded_by(code):
@@ -39,8 +45,14 @@ def loaded_by(code):
 
 
 def test_running_and_building_need_no_torch(model):
-    modules = [f"train.readers.{path.stem}" for path in (ROOT / "train" / "readers").glob("[a-z]*.py")]
-    modules += ["train.metrics", "sdk.predict", "sdk.conformance", "sdk.evaluation.segmenter", "sdk.data_check"]
+    modules = [f"train.datasets.{path.stem}" for path in (ROOT / "train" / "datasets").glob("[a-z]*.py")]
+    modules += [
+        "runtime.metrics",
+        "sdk.prediction.predict",
+        "sdk.conformance",
+        "sdk.evaluation.segmenter",
+        "sdk.training.data_check",
+    ]
     code = f"""
 import {", ".join(modules)}, export.build, export.target, runtime
 for precision in ("fp16", "int8"):
@@ -53,5 +65,7 @@ runtime.Segmenter({str(model)!r}, "cpu")
 
 
 def test_help_imports_nothing_heavy():
-    loaded = loaded_by("import sdk.commands.coal_train, sdk.commands.coal_export, sdk.commands.coal_run, sdk.doctor")
+    loaded = loaded_by(
+        "import sdk.commands.coal_train, sdk.commands.coal_export, sdk.commands.coal_run, sdk.box.doctor"
+    )
     assert not loaded & {"numpy", "cv2", "torch", "onnxruntime"}

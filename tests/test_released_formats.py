@@ -10,9 +10,9 @@ import pytest
 from commands import report, run
 from runtime import Classifier, Inspector, Segmenter
 from runtime.folder import GATE
+from runtime.media.images import read_image
 from sdk.monitor.storage.events import EventLog
 from train.generation.sampler import Sampler
-from train.readers.images import read_image
 
 
 @pytest.fixture

@@ -4,9 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
-SEGMENTERS = ("fast", "crpn", "crpn-dc", "unet", "segnet", "r2unetpp", "unetpp")
-INSPECTORS = ("fast", "ganomaly", "ganomaly-plain")
+# By `--arch`, as "module:name". Each segmenter is called with the channels, the classes and the encoder's weights.
+SEGMENTERS = {
+    "fast": "train.segmentation.networks.fast:FastSegmenter",
+    "crpn": "train.segmentation.networks.crpn:Crpn",
+    "crpn-dc": "train.segmentation.networks.crpn:FixedDilationCrpn",
+    "unet": "train.segmentation.networks.baselines:UNet",
+    "segnet": "train.segmentation.networks.baselines:SegNet",
+    "r2unetpp": "train.segmentation.networks.unetpp:R2UNetPlusPlus",
+    "unetpp": "train.segmentation.networks.unetpp:UNetPlusPlus",
+}
+# Each is an `InspectionTraining`.
+INSPECTORS = {
+    "fast": "train.inspection.fast.training:FastInspectorTraining",
+    "ganomaly": "train.inspection.ganomaly.training:LightGanomalyTraining",
+    "ganomaly-plain": "train.inspection.ganomaly.training:GanomalyTraining",
+}
 PYRAMIDS = ("var-consingan", "consingan")
 GENERATORS = (*PYRAMIDS, "acgan", "gmm-dcgan", "dcgan", "gan")
 PRESETS = ("default", "paper")
@@ -34,6 +49,8 @@ RECIPES = {
 
 @dataclass(frozen=True)
 class Settings:
+    trainer: ClassVar[str]  # "module:function", which takes the data, these settings and a `TrainingRun`
+    epochs_option: ClassVar[str] = "epochs"
     arch: str = "fast"
     size: tuple[int, int] | None = None
     minutes: float | None = None
@@ -53,6 +70,7 @@ class Labelling(Settings):
 
 @dataclass(frozen=True)
 class SegmenterSettings(Labelling):
+    trainer = "train.segmentation.trainer:train_segmenter"
     recipe: str = "default"
     start_from: Path | None = None
     mix: str = "auto"  # or "none", "real", a generator, or a folder of composed scenes
@@ -60,6 +78,7 @@ class SegmenterSettings(Labelling):
 
 @dataclass(frozen=True)
 class InspectorSettings(Settings):
+    trainer = "train.inspection.trainer:train_inspector"
     false_alarm_rate: float | None = None
     region: str | None = None
     faults: Path | None = None
@@ -69,6 +88,8 @@ class InspectorSettings(Settings):
 class GeneratorSettings(Labelling):
     """`epochs` counts iterations: those of the last stage, for a pyramid."""
 
+    trainer = "train.generation.trainer:train_generator"
+    epochs_option = "iterations"
     arch: str = "var-consingan"
     preset: str = "default"
     stages: int = 4
@@ -78,6 +99,7 @@ class GeneratorSettings(Labelling):
 
 @dataclass(frozen=True)
 class ClassifierSettings(Settings):
+    trainer = "train.classification.trainer:train_classifier"
     arch: str = "elm-lrf"
     classes: tuple[str, ...] = ()
     preset: str = "default"

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from pkgutil import resolve_name
 from typing import Protocol
 
 import numpy as np
+
+from runtime.targets import BACKENDS
 
 
 class Backend(Protocol):
@@ -21,14 +23,9 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-def open_backend(target: str, path: Path, threads: int | None = None) -> Backend:
-    if target == "cpu":
-        from runtime.backends.cpu import CpuBackend, fastest_backend
-
-        return CpuBackend(path.read_bytes(), threads) if threads else fastest_backend(path.read_bytes())
-    from runtime.backends.tensorrt import TensorRtBackend
-
-    return TensorRtBackend(path.read_bytes(), target)
+def open_backend(name: str, content: bytes, threads: int | None = None) -> Backend:
+    """`content` is the graph or the engine. Only the back end that is asked for is imported."""
+    return resolve_name(BACKENDS[name].opener)(content, name, threads)
 
 
 def median_ms(backends: Sequence[Backend], turns: int = 30) -> list[float]:

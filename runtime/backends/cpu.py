@@ -80,8 +80,10 @@ class CpuBackend:
         self._session = None
 
 
-def fastest_backend(graph: bytes) -> CpuBackend:
-    """Handing a small layer to another core can cost more than it saves, and only a trial on this machine tells."""
+def open_graph(graph: bytes, name: str, threads: int | None) -> CpuBackend:
+    if threads:
+        return CpuBackend(graph, threads)
+    # Handing a small layer to another core can cost more than it saves, and only a trial on this machine tells.
     several = CpuBackend(graph)
     if default_threads() == 1:
         return several

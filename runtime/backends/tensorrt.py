@@ -13,8 +13,9 @@ import numpy as np
 
 from runtime.backends.cuda import open_gpu
 from runtime.errors import BackendError
+from runtime.targets import BACKENDS
 
-_MODULES = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
+_MODULES = {name: kind.engine_library for name, kind in BACKENDS.items() if kind.engine_library}
 # trt.nptype refers to aliases that NumPy has removed.
 _DTYPES = {"FLOAT": np.float32, "UINT8": np.uint8}
 
@@ -126,3 +127,7 @@ class TensorRtBackend:
                     self._runtime = None
         finally:
             self._gpu.close()
+
+
+def open_engine(engine: bytes, name: str, threads: int | None) -> TensorRtBackend:
+    return TensorRtBackend(engine, name)

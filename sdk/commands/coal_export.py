@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sdk.commands.console import PATH, PRECISIONS, TARGETS, Positive, Program, json_option, model_argument, report
+from runtime.targets import PRECISIONS
+from sdk.commands.console import PATH, TARGETS, Positive, Program, json_option, model_argument, report
 
 if TYPE_CHECKING:
     from runtime.folder import Build
@@ -44,16 +45,17 @@ def build(
 ) -> None:
     """Build MODEL at one precision. Exits 1, and changes nothing, if the build fails the accuracy gate."""
     from export.build import build_model
+    from export.precision.calibration import calibration_frames
     from export.target import resolve_target
-    from runtime.folder import RUNNABLE, ModelFolder
-    from train.readers.sampling import calibration_frames
+    from runtime.folder import ModelFolder
+    from runtime.models import MODELS
 
     if level and budget_ms:
         raise click.UsageError("give --level or --budget-ms, not both")
-    folder, resolved = ModelFolder(model, *RUNNABLE), resolve_target(target, sm)
+    folder, resolved = ModelFolder(model, *MODELS), resolve_target(target, sm)
     frames = calibration_frames(calibration, folder) if calibration else None
     made, reused = build_model(folder, precision, resolved, level, budget_ms, frames, force)
-    path, engine = folder.build_folder(made.key), made.target != "cpu"
+    path, engine = folder.build_folder(made.key), made.is_engine
     lines = [f"{'Already built' if reused else 'Built'}: {path}", *_describe(made)]
     if not engine and target == "auto":
         lines.append(
@@ -69,7 +71,8 @@ def build(
 def info(model: Path, as_json: bool) -> None:
     """Show what MODEL holds: for which device, with what accuracy and latency."""
     from runtime.errors import BackendError
-    from runtime.folder import RUNNABLE, ModelFolder
+    from runtime.folder import ModelFolder
+    from runtime.models import MODELS
     from runtime.selection import select
 
     folder = ModelFolder(model)
@@ -83,7 +86,7 @@ def info(model: Path, as_json: bool) -> None:
         lines += [made.key, *_describe(made)]
     chosen = None
     try:
-        if manifest.task in RUNNABLE:
+        if manifest.task in MODELS:
             chosen = select(folder, "auto", "auto")
             lines.append(
                 f"This machine would run {chosen.key if chosen.files else 'the trained FP32 graph on the CPU'}."
@@ -100,7 +103,7 @@ def _figures(figures: dict[str, float]) -> str:
 
 def _describe(build: Build) -> list[str]:
     what = f"{build.precision.upper()}{f', pruned to L{build.level},' if build.level else ''}"
-    if build.target == "cpu":
+    if not build.is_engine:
         what += f" ONNX graph; the network takes {build.latency_ms:.2f} ms on {build.cpu}"
         what += ", where FP16 is never picked unasked" if build.precision == "fp16" else ""
     elif build.gpu:

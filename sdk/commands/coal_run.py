@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from runtime.targets import PRECISIONS
 from sdk.commands.console import (
     PATH,
-    PRECISIONS,
     TARGETS,
     Positive,
     Program,
@@ -43,8 +43,8 @@ def main() -> None:
 @_runtime_options
 def predict(model: Path, source: Path, output: Path, labelme: bool, as_json: bool, **runtime: Any) -> None:
     """Run MODEL on SOURCE: a picture, a folder of pictures or a video."""
-    from sdk import predict as application
-    from sdk.models import open_model
+    from runtime.models import open_model
+    from sdk.prediction import predict as application
 
     with open_model(model, **runtime) as opened:
         figures = application.predict(opened, source, output, labelme)
@@ -72,19 +72,11 @@ def predict(model: Path, source: Path, output: Path, labelme: bool, as_json: boo
 @_runtime_options
 def evaluate(model: Path, data: Path, split: str | None, output: Path | None, as_json: bool, **runtime: Any) -> None:
     """Score MODEL on the labelled DATA. Exits 1 for an inspector that misses plain test objects."""
-    from runtime import Classifier, Segmenter
-    from sdk.evaluation.classifier import evaluate_classifier
-    from sdk.evaluation.inspector import evaluate_inspector
-    from sdk.evaluation.segmenter import evaluate_segmenter
-    from sdk.models import open_model
+    from runtime.models import open_model
+    from sdk.tasks import task_of
 
     with open_model(model, **runtime) as opened:
-        if isinstance(opened, Segmenter):
-            figures, lines = evaluate_segmenter(opened, data, split, output)
-        elif isinstance(opened, Classifier):
-            figures, lines = evaluate_classifier(opened, data, split, output)
-        else:
-            figures, lines = evaluate_inspector(opened, data, output)
+        figures, lines = task_of(opened).evaluate(data, split, output)
     passed = figures.get("passed", True)
     report(as_json, figures, [*lines, f"Report: {output / 'report.html'}"] if output else lines, passed)
 
@@ -105,9 +97,9 @@ def evaluate(model: Path, data: Path, split: str | None, output: Path | None, as
 @_runtime_options
 def conformance(model: Path, output: Path | None, as_json: bool, **settings: Any) -> None:
     """Check that MODEL gives right answers on time on this box. Exits 1 if it does not."""
+    from runtime.output_folder import OutputFolder
     from sdk.conformance import check_conformance
-    from sdk.conformance_report import conformance_lines, write_conformance
-    from train.readers.output_folder import OutputFolder
+    from sdk.reports.conformance import conformance_lines, write_conformance
 
     if output:  # now, and not after a soak of hours
         OutputFolder(output).check(f"conformance.{suffix}" for suffix in ("json", "xml", "html"))
@@ -121,7 +113,7 @@ def conformance(model: Path, output: Path | None, as_json: bool, **settings: Any
 @json_option
 def doctor(as_json: bool) -> None:
     """Check the driver, GPU, TensorRT and Python set-up. Exits 1 on a fault."""
-    from sdk.doctor import examine
+    from sdk.box.doctor import examine
 
     findings = examine()
     passed = all(finding.state != "fault" for finding in findings)
@@ -159,7 +151,7 @@ def replay(config: Path, video: Path, camera: str | None, apply: bool, as_json: 
     """Count the false stops in VIDEO of normal running, and suggest a threshold that loses no test object."""
     from sdk.monitor.belt import replay as application
     from sdk.monitor.config import load_config
-    from sdk.page import text_table
+    from sdk.reports.render import text_table
 
     site = load_config(config)
     chosen = [one for one in site.camera if camera in (None, one.name)]
@@ -178,11 +170,11 @@ def replay(config: Path, video: Path, camera: str | None, apply: bool, as_json: 
 @json_option
 def events(config: Path, csv_file: Path | None, false_frames: Path | None, repair: bool, as_json: bool) -> None:
     """Show or export the event log of the monitor that CONFIG describes."""
+    from runtime.files import replacing
     from sdk.monitor.config import load_config
     from sdk.monitor.storage.archive import export_false_frames
     from sdk.monitor.storage.database import LATCHING, EventReader
     from sdk.monitor.storage.events import EventLog
-    from train.readers.files import replacing
 
     folder = load_config(config).log.folder
     if repair:

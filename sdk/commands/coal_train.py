@@ -74,7 +74,7 @@ def main() -> None:
 
 @main.command()
 @_run_options
-@click.option("--arch", type=click.Choice(SEGMENTERS), default="fast")
+@click.option("--arch", type=click.Choice(list(SEGMENTERS)), default="fast")
 @click.option("--recipe", type=click.Choice(list(RECIPES)), default="default", help="Ours, or a paper's settings.")
 @click.option("--from", "start_from", type=PATH, help="Fine-tune this model, keeping its architecture and size.")
 @click.option(
@@ -91,7 +91,7 @@ def segmenter(data: Path, output: Path, overwrite: bool, as_json: bool, **settin
 
 @main.command()
 @_run_options
-@click.option("--arch", type=click.Choice(INSPECTORS), default="fast")
+@click.option("--arch", type=click.Choice(list(INSPECTORS)), default="fast")
 @click.option(
     "--false-alarm-rate",
     type=Positive(0.5),
@@ -129,7 +129,7 @@ def generator(
     data: Path, output: Path, overwrite: bool, as_json: bool, samples: Path | None, count: int, **settings: Any
 ) -> None:
     """Learn to make more pictures like DATA: a photo, a folder of photos or of classes, or labelled photos."""
-    from sdk.sampling import write_samples
+    from sdk.training.sampling import write_samples
 
     if _train(data, output, GeneratorSettings(**settings), overwrite, as_json) and samples:
         write_samples(output, samples, count, settings["seed"], overwrite=overwrite)
@@ -137,7 +137,7 @@ def generator(
 
 
 def _train(data: Path, output: Path, settings: Settings, overwrite: bool, as_json: bool) -> bool:
-    from sdk.training import train_model
+    from sdk.training.run import train_model
 
     if manifest := train_model(data, output, settings, overwrite, say):
         figures = {"model": output, "task": manifest.task, "arch": manifest.arch, "classes": manifest.classes}
@@ -160,7 +160,7 @@ def _train(data: Path, output: Path, settings: Settings, overwrite: bool, as_jso
 @json_option
 def sample(model: Path, output: Path, count: int, as_json: bool, **choices: Any) -> None:
     """Draw pictures from the generator MODEL. Each is marked as generated."""
-    from sdk.sampling import write_samples
+    from sdk.training.sampling import write_samples
 
     write_samples(model, output, count, **choices)
     report(as_json, {"output": output, "pictures": count}, [f"Wrote {count} generated pictures to {output}."])
@@ -178,7 +178,7 @@ def sample(model: Path, output: Path, count: int, as_json: bool, **choices: Any)
 @json_option
 def compose(data: Path, output: Path, layout: str, count: int, as_json: bool, **settings: Any) -> None:
     """Compose labelled scenes for the photos in DATA, for `segmenter --mix` to learn from."""
-    from sdk.sampling import write_composed
+    from sdk.training.sampling import write_composed
 
     write_composed(data, output, SegmenterSettings(**settings), layout, count, say)
     report(as_json, {"output": output, "scenes": count}, [f"Wrote {count} generated scenes to {output}."])
@@ -191,7 +191,7 @@ def compose(data: Path, output: Path, layout: str, count: int, as_json: bool, **
 @json_option
 def check(data: Path, sheet: Path, as_json: bool, **labels: Any) -> None:
     """Report every problem in the labelled photos of DATA. Exits 1 if one would stop training."""
-    from sdk.data_check import check_data
+    from sdk.training.data_check import check_data
 
     figures, lines = check_data(data, sheet, SegmenterSettings(**labels))
     report(as_json, figures, lines, figures["passed"])
@@ -204,7 +204,7 @@ def check(data: Path, sheet: Path, as_json: bool, **labels: Any) -> None:
 @json_option
 def frames(video: Path, output: Path, every: float, as_json: bool) -> None:
     """Sample frames from VIDEO, dropping near-duplicates."""
-    from train.readers.sampling import write_frames
+    from train.datasets.video_frames import write_frames
 
     kept, dropped = write_frames(video, output, every)
     figures = {"output": output, "frames": kept, "duplicates": dropped}

@@ -10,11 +10,12 @@ from typing import Any
 
 import click
 
-from sdk.strict_json import to_json
+from runtime.errors import CheckError, CoalEdgeError
+from runtime.strict_json import to_json
+from runtime.targets import BACKENDS
 
 PATH = click.Path(path_type=Path)
-TARGETS = ("auto", "cpu", "tensorrt", "tensorrt-rtx")
-PRECISIONS = ("fp32", "fp16", "int8")
+TARGETS = ("auto", *BACKENDS)
 _EXTRAS = {
     module: extra
     for extra, modules in {
@@ -45,13 +46,7 @@ class Command(click.Command):
             code, message = 2, f"{place}: {error.strerror}" if place and error.strerror else str(error)
         except MemoryError:
             code, message = 2, "out of memory; use smaller pictures or a smaller --size"
-        except (click.ClickException, click.exceptions.Exit, click.Abort):
-            raise
-        except Exception as error:
-            from runtime.errors import CheckError, CoalEdgeError
-
-            if not isinstance(error, CoalEdgeError):
-                raise
+        except CoalEdgeError as error:
             code, message = 1 if isinstance(error, CheckError) else 2, str(error)
         say(f"Error: {message}")
         ctx.exit(code)

@@ -9,13 +9,13 @@ import numpy as np
 from tqdm import tqdm
 
 from runtime import Classifier, InputError
+from runtime.media.generated import only_real
+from runtime.media.images import read_image
+from runtime.media.parallel import read_all, refuse
+from runtime.metrics import Confusion
 from sdk.evaluation.overlap import TrainingOverlap
-from sdk.page import Section, Table, text_table, write_report
-from train.metrics import Confusion
-from train.readers.class_folders import find_classes
-from train.readers.generated import only_real
-from train.readers.images import read_image
-from train.readers.parallel import read_all, refuse
+from sdk.reports.render import Section, Table, text_table, write_report
+from train.datasets.class_folders import find_classes
 
 
 def evaluate_classifier(

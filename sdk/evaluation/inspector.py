@@ -11,15 +11,14 @@ import numpy as np
 from tqdm import tqdm
 
 from runtime import InputError, Inspector
+from runtime.media.images import read_image
+from runtime.media.overlays import inspection_overlay
+from runtime.media.parallel import read_all, refuse
+from runtime.media.sheets import caption, sheet, tile
+from runtime.metrics import RocCurve, wilson_interval
 from runtime.sensitivity.summary import catch_table, describe_catches
-from runtime.sheets import caption, sheet, tile
-from sdk.evaluation.sensitivity import try_on_frames
-from sdk.page import Section, Table, plot, text_table, write_report
-from sdk.pictures import inspection_overlay
-from train.metrics import Ranking, wilson_interval
-from train.readers.images import read_image
-from train.readers.mvtec import Case, scoring_cases
-from train.readers.parallel import read_all, refuse
+from sdk.reports.render import Section, Table, plot, text_table, write_report
+from train.datasets.mvtec import Case, scoring_cases
 
 _WORST = 8
 _TRIAL_FRAMES = 50
@@ -38,28 +37,28 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
     refuse(problems)
     scores, located = np.array(rows).T
     # A frame that could not be judged stops the belt too, but it is neither a detection nor a false alarm.
-    faults, judged = np.array([case.fault for case in cases]), np.isfinite(scores)
+    anomalies, judged = np.array([case.is_anomaly for case in cases]), np.isfinite(scores)
     alarms = judged & (scores > model.threshold)
-    images, by_pixel = Ranking(scores[judged], faults[judged]), Ranking(np.arange(_LEVELS), pixels[1], pixels[0])
-    false_alarms, normals = int(np.sum(alarms & ~faults)), int(np.sum(~faults & judged))
-    figures: dict[str, Any] = rank_and_decide(scores, faults, alarms) | {
-        "false_alarm_rate": _share(alarms[~faults & judged]),
+    images, by_pixel = RocCurve(scores[judged], anomalies[judged]), RocCurve(np.arange(_LEVELS), pixels[1], pixels[0])
+    false_alarms, normals = int(np.sum(alarms & ~anomalies)), int(np.sum(~anomalies & judged))
+    figures: dict[str, Any] = detection_metrics(scores, anomalies, alarms) | {
+        "false_alarm_rate": _share(alarms[~anomalies & judged]),
         "false_alarm_interval": [round(bound, 4) for bound in wilson_interval(false_alarms, normals)],
         "false_alarm_rate_asked": model.manifest.training["false_alarm_rate"],
         "pixel_auroc": by_pixel.auroc,
         "pixel_ap": by_pixel.average_precision,
         "located": _share(located[alarms & ~np.isnan(located)]),
         "threshold": model.threshold,
-        "normal_frames": int(np.sum(~faults)),
-        "fault_frames": int(faults.sum()),
+        "normal_frames": int(np.sum(~anomalies)),
+        "fault_frames": int(anomalies.sum()),
         "unjudged": int(np.sum(~judged)),
-        "unjudged_faults": int(np.sum(~judged & faults)),
+        "unjudged_faults": int(np.sum(~judged & anomalies)),
         "backend": model.backend,
         "precision": model.precision,
     }
     summary: Table = [("figure", "value"), *figures.items()]
-    normal = [case.path for case in cases if not case.fault]
-    trial, normal_scores = try_on_frames(model, map(read_image, normal[:: 1 + len(normal) // _TRIAL_FRAMES]))
+    normal = [case.path for case in cases if not case.is_anomaly]
+    trial, normal_scores = model.try_on_frames(map(read_image, normal[:: 1 + len(normal) // _TRIAL_FRAMES]))
     blindness, catches = trial.blindness(model.threshold, normal_scores), catch_table(trial, model.threshold)
     verdict = [f"FAILED. This model is blind: {blindness}."] * bool(blindness) + describe_catches(
         trial, model.threshold
@@ -69,15 +68,15 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
     figures |= {"passed": not blindness, "blind": blindness, "test_objects_caught": trial.share_caught(model.threshold)}
     figures["test_objects"] = {str(piece): share for piece, share in trial.caught(model.threshold).items()}
     kinds = np.array([case.kind for case in cases])
-    picks = {str(kind): (kinds == kind) | ~faults for kind in np.unique(kinds[faults])}
-    figures["classes"] = {kind: rank_and_decide(scores[p], faults[p], alarms[p]) for kind, p in picks.items()}
+    picks = {str(kind): (kinds == kind) | ~anomalies for kind in np.unique(kinds[anomalies])}
+    figures["classes"] = {kind: detection_metrics(scores[p], anomalies[p], alarms[p]) for kind, p in picks.items()}
     by_class: Table = [
         ("fault", "AUROC", "AP", "F1", "recall"),
         *((kind, *own.values()) for kind, own in figures["classes"].items()),
     ]
     if report:
         order = np.argsort(scores, kind="stable")
-        worst = [*order[faults[order]][:_WORST], *order[~faults[order]][::-1][: _WORST // 2]]
+        worst = [*order[anomalies[order]][:_WORST], *order[~anomalies[order]][::-1][: _WORST // 2]]
         pictures = {"roc": _roc(images), "worst": sheet([_tile(model, cases[index]) for index in worst], 4)}
         legend = "The faults that scored lowest, outlined in yellow, then the normal frames that scored highest."
         sections = [Section("Test objects", " ".join(verdict), catches)]
@@ -87,11 +86,11 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
     return figures, [*verdict, "", *text_table(catches), "", *text_table(summary), "", *text_table(by_class)]
 
 
-def rank_and_decide(scores: np.ndarray, faults: np.ndarray, alarms: np.ndarray) -> dict[str, Any]:
+def detection_metrics(scores: np.ndarray, anomalies: np.ndarray, alarms: np.ndarray) -> dict[str, Any]:
     judged = np.isfinite(scores)
-    ranking = Ranking(scores[judged], faults[judged])
-    f1 = float(2 * np.sum(alarms & faults) / (alarms.sum() + faults.sum())) if faults.any() else math.nan
-    return {"auroc": ranking.auroc, "ap": ranking.average_precision, "f1": f1, "recall": _share(alarms[faults])}
+    ranking = RocCurve(scores[judged], anomalies[judged])
+    f1 = float(2 * np.sum(alarms & anomalies) / (alarms.sum() + anomalies.sum())) if anomalies.any() else math.nan
+    return {"auroc": ranking.auroc, "ap": ranking.average_precision, "f1": f1, "recall": _share(alarms[anomalies])}
 
 
 def _share(flags: np.ndarray) -> float:
@@ -100,7 +99,7 @@ def _share(flags: np.ndarray) -> float:
 
 def _truth(case: Case, frame: np.ndarray) -> np.ndarray | None:
     if case.mask is None:
-        return None if case.fault else np.zeros(frame.shape[:2], bool)
+        return None if case.is_anomaly else np.zeros(frame.shape[:2], bool)
     mask = np.atleast_3d(read_image(case.mask)).max(2)
     if mask.shape != frame.shape[:2]:
         raise InputError(f"{case.mask}: is not the size of {case.path.name}")
@@ -118,7 +117,7 @@ def _judge(model: Inspector, case: Case) -> tuple[tuple[float, float], np.ndarra
     return (result.score, located), np.bincount(levels.ravel(), minlength=2 * _LEVELS).reshape(2, -1)
 
 
-def _roc(ranking: Ranking) -> np.ndarray:
+def _roc(ranking: RocCurve) -> np.ndarray:
     x, y = (counts / max(counts[-1], 1) for counts in (ranking.false_alarms, ranking.hits))
     return plot(lambda axes: axes.plot(x, y), xlabel="false-alarm rate", ylabel="recall")
 

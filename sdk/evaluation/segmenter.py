@@ -13,17 +13,19 @@ import numpy as np
 from tqdm import tqdm
 
 from runtime import UNKNOWN, InputError, Segmenter
-from runtime.sheets import sheet
+from runtime.media.generated import only_real
+from runtime.media.overlays import mask_tile
+from runtime.media.parallel import read_all, refuse
+from runtime.media.sheets import sheet
+from runtime.metrics import Confusion, boundary_error
 from sdk.evaluation.overlap import TrainingOverlap
-from sdk.page import Section, Table, text_table, write_report
-from sdk.pictures import mask_tile
+from sdk.reports.render import Section, Table, text_table, write_report
 from train.augment.conditions import CONDITIONS
-from train.metrics import Confusion, boundary_error
-from train.readers.classes import Classes, Tally, decide_classes
-from train.readers.generated import only_real
-from train.readers.layouts import Collection, Photo, find_photos
-from train.readers.parallel import read_all, refuse
-from train.readers.shapes import label_key
+from train.datasets.annotation import label_key
+from train.datasets.class_choice import decide_classes
+from train.datasets.classes import Classes, LabelCounts
+from train.datasets.discovery import find_photos
+from train.datasets.photos import Photo, PhotoSet
 
 CONDITION_STRENGTH = 0.8
 _WORST = 8
@@ -44,8 +46,8 @@ def score_photos(
     count, changes = len(classes.names), CONDITIONS if conditions else {}
 
     def score(photo: Photo) -> tuple[list[Confusion], float]:
-        image, drawing = photo.read()
-        truth, mask = classes.indices(drawing, photo.label_path), segment(image)
+        image, annotation = photo.read()
+        truth, mask = classes.indices(annotation, photo.label_path), segment(image)
         confusions = [Confusion(count).add(truth, mask)]
         for change in changes.values():
             rng = np.random.default_rng(zlib.crc32(photo.path.name.encode(errors="replace")))
@@ -106,17 +108,17 @@ def evaluate_segmenter(
     return figures, [*overlap.lines, *text_table(summary), "", *text_table(by_class)]
 
 
-def _classes(model: Segmenter, found: Collection, photos: list[Photo]) -> Classes:
+def _classes(model: Segmenter, found: PhotoSet, photos: list[Photo]) -> Classes:
     """A data set that names the model's classes in another order is read by its own names."""
     known, listed = Classes.of_model(model.manifest), [line for line in found.class_list() if line.strip()]
     places = {label_key(name): index for index, name in enumerate(known.names)}
     names = [label_key(line.partition("=")[0]) for line in listed]
     if not listed or names == list(places) or not set(names) <= set(places):
         return known
-    tally = Tally()
-    for photo, (_, drawing) in read_all(Photo.read, photos, []):
-        tally.add(drawing, photo.label_path)
-    return decide_classes(tally, listed, unlabelled="ignore").in_order_of(known) or known
+    counts = LabelCounts()
+    for photo, (_, annotation) in read_all(Photo.read, photos, []):
+        counts.add(annotation, photo.label_path)
+    return decide_classes(counts, listed, unlabelled="ignore").in_order_of(known) or known
 
 
 def _details(scores: Scores, classes: Classes) -> list[Section]:
@@ -138,6 +140,6 @@ def _details(scores: Scores, classes: Classes) -> list[Section]:
 
 
 def _side_by_side(model: Segmenter, classes: Classes, photo: Photo, miou: float) -> list[np.ndarray]:
-    image, drawing = photo.read()
-    truth = mask_tile(image, classes.indices(drawing, photo.label_path), classes.colours, photo.path.name)
+    image, annotation = photo.read()
+    truth = mask_tile(image, classes.indices(annotation, photo.label_path), classes.colours, photo.path.name)
     return [truth, mask_tile(image, model(image).mask, classes.colours, f"mIoU {miou:.2f}")]

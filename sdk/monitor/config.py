@@ -7,6 +7,7 @@ import ipaddress
 import os
 import socket
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -24,6 +25,7 @@ from pydantic import (
 )
 
 from runtime.errors import InputError
+from runtime.targets import BACKENDS, PRECISIONS
 from sdk.monitor.sources.address import Address, kind_of
 
 if sys.version_info >= (3, 11):
@@ -41,6 +43,15 @@ _LEAST_FACE_MM = 100  # anything lower was typed in metres
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return (info.context or Path()) / os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises on an unknown user)
+
+
+def _auto_or(choices: Iterable[str]) -> AfterValidator:
+    def check(value: str) -> str:
+        if value not in ("auto", *choices):
+            raise ValueError(f"must be one of auto, {', '.join(choices)}")
+        return value
+
+    return AfterValidator(check)
 
 
 Place = Annotated[Path, AfterValidator(_beside_config)]
@@ -150,8 +161,8 @@ class CameraConfig(Table):
     max_age_ms: Positive = 500
     deadline_ms: Positive = 200
     landmark: tuple[Share, Share, Share, Share] | None = None
-    backend: Literal["auto", "cpu", "tensorrt", "tensorrt-rtx"] = "auto"
-    precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
+    backend: Annotated[str, _auto_or(BACKENDS)] = "auto"
+    precision: Annotated[str, _auto_or(PRECISIONS)] = "auto"
     threads: int | None = Field(default=None, ge=1)
     belt: BeltConfig | None = None
     face: FaceConfig | None = None

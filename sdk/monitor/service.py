@@ -48,7 +48,7 @@ def notify_systemd(message: str) -> None:
 
 
 def _is_slow(model: Model, fps: float) -> bool:
-    return model.backend == "cpu" and model.network_ms / 1e3 > _NETWORK_SHARE / fps
+    return not model.build.is_engine and model.network_ms / 1e3 > _NETWORK_SHARE / fps
 
 
 class Monitor:

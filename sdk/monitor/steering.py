@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdk.monitor.config import FaceConfig
-from sdk.monitor.face.calibration import Calibration
+from sdk.monitor.face.calibration import FaceCalibration
 from sdk.monitor.horizon import COLUMNS, Horizon
 
 _MIN_KNOWN = 0.25  # of the columns
@@ -51,7 +51,7 @@ def known_median(values: np.ndarray, least: float = _MIN_KNOWN) -> float:
 class Steering:
     def __init__(self, config: FaceConfig) -> None:
         self._config = config
-        self._calibration = config.calibration and Calibration(config.calibration)
+        self._calibration = config.calibration and FaceCalibration(config.calibration)
         self._heights = np.full((2, COLUMNS), np.nan)
         self._time, self._direction, self._drum = -math.inf, 0, math.nan
 

@@ -67,9 +67,8 @@ def test_the_gpu_benchmark_leaves_the_model_as_it_was(engines, driver, model):
 @pytest.mark.parametrize(("cuda_version", "state"), [("13000", "ok"), ("12020", "fault")])
 def test_doctor_runs_an_engine_and_finds_a_driver_that_is_too_old(driver, cuda_version, state):
     environment = box_environment(driver.library, STAND_IN_TENSORRT="11.4.0", STAND_IN_CUDA=cuda_version)
-    script = (
-        "import sys, json; sys.modules['tensorrt_rtx'] = None; from sdk.doctor import _gpu; print(json.dumps(_gpu()))"
-    )
+    script = "import sys, json; sys.modules['tensorrt_rtx'] = None\n"
+    script += "from sdk.box.doctor import _gpu; print(json.dumps(_gpu()))"
     findings = json.loads(subprocess.check_output([sys.executable, "-c", script], env=environment))
     name, found, detail, fix = findings[-1]
     assert (name, found) == ("engine", state)

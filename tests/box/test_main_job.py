@@ -11,8 +11,8 @@ import pytest
 import doubles
 from commands import report
 from runtime import Segmenter
-from train.readers.images import as_bgr, find_files, read_image
-from train.readers.video import VideoWriter
+from runtime.media.images import as_bgr, find_files, read_image
+from runtime.media.video import VideoWriter
 
 
 @pytest.fixture(scope="module")

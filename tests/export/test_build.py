@@ -13,12 +13,12 @@ from onnx import numpy_helper
 
 from commands import contents, report, run
 from export.build import build_model
-from export.files import publish
+from export.publish import publish
 from export.target import Target
 from runtime import Inspector, Segmenter
 from runtime.backends import cuda
 from runtime.folder import BUILDS, GRAPH, MANIFEST, ModelFolder, hash_files, seal
-from train.readers.images import write_image
+from runtime.media.images import write_image
 
 without_gpu = pytest.mark.skipif(cuda.gpu_present(), reason="needs a machine without a GPU")
 
@@ -65,7 +65,7 @@ def test_the_gate_fails_a_damaged_graph_and_leaves_the_folder(request, tmp_path,
     (model / MANIFEST).write_bytes(seal(replace(manifest, files=hashes)))
     before = contents(model)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("export.int8._FLOAT_COUNTS", (0,))
+        patch.setattr("export.precision.int8._FLOAT_COUNTS", (0,))
         message = build(model, precision, code=1).stderr
     assert "%" in message
     assert "To go on" in message

@@ -48,7 +48,7 @@ def real(request, tmp_path_factory):
 
 
 def check_double(version, names):
-    checked = 0
+    held = 0
     for name, holder in doubles.members(doubles.tensorrt(doubles.Engines(), version)).items():
         actual = names[name]
         if isinstance(holder, enum.EnumMeta):
@@ -60,8 +60,8 @@ def check_double(version, names):
                     wanted = list(inspect.signature(member).parameters)[1:]
                     signatures = re.findall(rf"{method}\((.*)\) ->", documentation)
                     assert any(re.findall(r"(\w+): ", one)[1:][: len(wanted)] == wanted for one in signatures), method
-                    checked += 1
-    assert checked >= 20
+                    held += 1
+    assert held >= 20
 
 
 def test_each_versions_names_and_signatures(real):

@@ -56,7 +56,7 @@ def test_torch_keeps_working_beside_us(stand_in):
     assert float((ones + 1).sum()) == 2000
 
 
-@pytest.mark.skipif(not tensorrt.installed_targets(), reason="no TensorRT")
+@pytest.mark.skipif(not tensorrt.installed_targets(), reason="no TensorRT for the GPU")
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 @pytest.mark.parametrize(("fixture", "kind"), [("segmenter", Segmenter), ("inspector", Inspector)])
 def test_a_real_engine_passes_the_gate_and_conformance(request, tmp_path, fixture, kind, precision):

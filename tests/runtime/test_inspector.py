@@ -8,8 +8,8 @@ import pytest
 
 from runtime import InputError, Inspector
 from runtime.folder import MANIFEST, read_manifest, seal
+from runtime.media.images import find_files, read_image
 from runtime.sensitivity.trial import ESSENTIAL_KINDS
-from train.readers.images import find_files, read_image
 from train.simulation.belt import belt_frames
 
 

@@ -19,7 +19,8 @@ NORMAL = 1 + 0.05 * np.random.default_rng(0).gumbel(size=200)
 def test_the_threshold_holds_its_rate_on_gumbel_scores(count, rate):
     rng = np.random.default_rng(0)
     rates = [-np.expm1(-np.exp(-(quiet_threshold(10 + rng.gumbel(size=count), rate) - 10))) for _ in range(400)]
-    assert rate / 3 < np.mean(rates) < rate * 1.5
+    # Eight scores say little about a tail, and the rule allows for that by erring towards fewer false alarms.
+    assert rate / (3 if count < 10 else 2.5) < np.mean(rates) < rate * 1.5
 
 
 def test_a_few_objects_in_the_normal_data_do_not_set_the_threshold():

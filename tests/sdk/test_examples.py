@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from commands import run
+from runtime.media.images import write_image
 from sdk import demo
 from sdk.monitor.config import load_config
 from sdk.monitor.service import Monitor
 from services import wait_for
-from train.readers.images import write_image
 from train.simulation.face import write_face_video
 
 ROOT = Path(__file__).parents[2]

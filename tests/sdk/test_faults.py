@@ -18,9 +18,9 @@ import pytest
 from commands import contents, report, run
 from runtime import Segmenter
 from runtime.folder import ModelFolder, seal
+from runtime.media.images import find_files, read_image, write_image
+from runtime.media.video import Video
 from services import wait_for
-from train.readers.images import find_files, read_image, write_image
-from train.readers.video import Video
 from train.simulation.face import write_face_video
 
 QUICK = "--size", "64x32", "--encoder-weights", "none"

@@ -7,7 +7,7 @@ import pytest
 
 from commands import contents, report, run
 from runtime.folder import ModelFolder
-from train.readers.images import write_image
+from runtime.media.images import write_image
 
 QUICK = "--size", "64x32", "--encoder-weights", "none", "--epochs", 1, "--overwrite"
 

@@ -126,7 +126,7 @@ def load_graph(engines, graph):
     """What `tensorrt_runtime` asks of its `load`, for an ONNX graph."""
     import onnx
 
-    from export.gate import open_simulation
+    from export.precision.fp16 import open_simulation
 
     engines.do("load engine")
     backend, bound = open_simulation(onnx.load_from_string(graph)), {}

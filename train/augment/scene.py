@@ -9,7 +9,7 @@ import numpy as np
 from train.augment.camera import colour_cast, compression, defocus, tone
 from train.augment.conditions import dust, glare, low_light, mesh, motion_blur, water
 from train.augment.fields import to_uint8
-from train.store import Store
+from train.datasets.frame_cache import FrameCache
 
 _FRAMES = 600
 
@@ -24,7 +24,7 @@ _AIR_AND_CAMERA = (dust, 1.0), (low_light, 1.0), (_dim, 1.0), (colour_cast, 1.0)
 _IN_FRONT_OF_THE_LENS = (glare, 1.0), (mesh, 1.0), (motion_blur, 1.0), (water, 1.0)
 
 
-def scene_variants(frames: Store, indices: np.ndarray, fixed_camera: bool = False) -> Iterator[np.ndarray]:
+def scene_variants(frames: FrameCache, indices: np.ndarray, fixed_camera: bool = False) -> Iterator[np.ndarray]:
     """In the order of `indices`. An inspector's `fixed_camera` is not mirrored, and has nothing in front of it."""
     rng, changes = np.random.default_rng(0), _AIR_AND_CAMERA + (() if fixed_camera else _IN_FRONT_OF_THE_LENS)
     for index in indices[np.arange(_FRAMES) * len(indices) // _FRAMES]:

@@ -8,10 +8,10 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from runtime.segmenter import UNKNOWN
+from runtime.frames import UNKNOWN
 from train.augment.camera import NOISES, tone
 from train.augment.conditions import CONDITIONS
-from train.store import Store
+from train.datasets.frame_cache import FrameCache
 
 SCENE_SHARE = 0.4
 _NOISES, _CONDITIONS = list(NOISES.values()), list(CONDITIONS.values())
@@ -22,8 +22,8 @@ class Views:
 
     def __init__(
         self,
-        frames: Store,
-        labels: Store,
+        frames: FrameCache,
+        labels: FrameCache,
         indices: np.ndarray,
         shares: np.ndarray,
         mine: bool,

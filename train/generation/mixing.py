@@ -11,14 +11,15 @@ import numpy as np
 from runtime.errors import InputError
 from runtime.folder import MANIFEST
 from runtime.frames import prepare
+from runtime.media.generated import PREFIX, encode_generated
+from runtime.media.images import encode_mask
+from runtime.media.parallel import refuse
+from runtime.output_folder import OutputFolder
+from train.datasets.annotation import label_key
+from train.datasets.discovery import find_photos
+from train.datasets.labelled import LabelledSet, prepare_photo
 from train.generation.scenes import compose, material_patches, real_texture
-from train.labelled import Labelled, prepare_photo
-from train.readers.generated import PREFIX, encode_generated
-from train.readers.layouts import find_photos
-from train.readers.masks import encode_mask
-from train.readers.output_folder import OutputFolder
-from train.readers.parallel import refuse
-from train.readers.shapes import label_key
+from train.settings import RECIPES, SegmenterSettings
 
 SCENES = 400
 FEW_PHOTOS = 20  # with more, scenes were not found to help
@@ -26,7 +27,7 @@ _TEXTURES = 48  # of each material; a scene takes one at a random shift, so few 
 
 
 def scenes_from(
-    labelled: Labelled, textures: str, layout: str, count: int, seed: int
+    labelled: LabelledSet, textures: str, layout: str, count: int, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """`textures` is "real", or the folder of a generator whose classes have the names of the labels' own."""
     shape = labelled.frames.shape
@@ -53,11 +54,18 @@ def scenes_from(
     return compose(labelled, sorted(names), draw, layout, count, seed)
 
 
-def mix_in(labelled: Labelled, mix: str, seed: int) -> None:
-    """`mix` is "auto", "none", what `scenes_from` takes, or a folder that `write_scenes` wrote."""
-    if mix == "auto":
-        few = len(labelled.taught) + len(labelled.checked) <= FEW_PHOTOS and not labelled.generated
-        mix = "real" if few and len(material_patches(labelled)) > 1 else "none"
+def _choose_mix(labelled: LabelledSet, settings: SegmenterSettings) -> str:
+    """Unasked, scenes are for few photos of several materials, and never for a paper's recipe."""
+    if settings.mix != "auto":
+        return settings.mix
+    few = len(labelled.train) + len(labelled.held_out) <= FEW_PHOTOS and not labelled.generated
+    wanted = few and RECIPES[settings.recipe].mine_augmentation and len(material_patches(labelled)) > 1
+    return "real" if wanted else "none"
+
+
+def mix_in(labelled: LabelledSet, settings: SegmenterSettings) -> None:
+    """`settings.mix` is "auto", "none", what `scenes_from` takes, or a folder that `write_scenes` wrote."""
+    mix, seed = _choose_mix(labelled, settings), settings.seed
     if mix == "real" or (Path(mix) / MANIFEST).exists():
         for scene in scenes_from(labelled, mix, "masks", SCENES, seed):
             labelled.add_scene(*scene)
@@ -68,7 +76,7 @@ def mix_in(labelled: Labelled, mix: str, seed: int) -> None:
             labelled.add_scene(*prepare_photo(photo, replace(labelled.classes, of_a_model=True), labelled.frames.shape))
 
 
-def write_scenes(labelled: Labelled, scenes: Iterator[tuple[np.ndarray, np.ndarray]], output: OutputFolder) -> None:
+def write_scenes(labelled: LabelledSet, scenes: Iterator[tuple[np.ndarray, np.ndarray]], output: OutputFolder) -> None:
     output.write("classes.txt", "".join(f"{name}\n" for name in labelled.classes.names).encode())
     for number, (frame, labels) in enumerate(scenes):
         name = f"{PREFIX}{number:05}.png"

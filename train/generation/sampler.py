@@ -13,10 +13,10 @@ from torch import nn
 
 from runtime.errors import InputError
 from runtime.folder import WEIGHTS, Manifest, ModelFolder
+from train.generation.class_gan.network import ClassGenerator
 from train.generation.pixels import to_pictures
-from train.generation.stages import stage_sizes
-from train.networks.dcgan import ClassGenerator
-from train.networks.pyramid import Pyramid
+from train.generation.pyramid.network import Pyramid
+from train.generation.pyramid.stages import stage_sizes
 from train.settings import PYRAMIDS
 
 MAX_SAMPLE_PIXELS = 3840 * 2160

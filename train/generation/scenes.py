@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from runtime.errors import InputError
+from runtime.media.footage import subsample
 from train.augment.fields import blend, clouds, log_uniform
-from train.labelled import Labelled
-from train.readers.shapes import label_key
+from train.datasets.annotation import label_key
+from train.datasets.labelled import LabelledSet
 from train.simulation.face import seam_geometry
-from train.store import spread
 
 Texture = Callable[[int, np.random.Generator], np.ndarray]
 """Gives a frame-sized picture of one class."""
@@ -20,14 +20,14 @@ Texture = Callable[[int, np.random.Generator], np.ndarray]
 _SMALLEST_PATCH, _MOST_PHOTOS = 12, 64
 
 
-def material_patches(labelled: Labelled) -> dict[int, list[np.ndarray]]:
+def material_patches(labelled: LabelledSet) -> dict[int, list[np.ndarray]]:
     """For each class that is a material, the largest square of it in each taught photo, largest first."""
     names = [label_key(name) for name in labelled.classes.names]
     backdrops = {index for index, name in enumerate(names) if name in ("background", "shadow")}
     if names[0] == "class_0" and len(names) > 2 and labelled.shares[0] > 0.5:
         backdrops.add(0)
     patches: dict[int, list[np.ndarray]] = {}
-    for index in spread(labelled.taught, _MOST_PHOTOS):
+    for index in subsample(labelled.train, _MOST_PHOTOS):
         frame, labels = labelled.frames[index], labelled.labels[index]
         for material in set(range(len(names))) - backdrops:
             depth = cv2.distanceTransform(np.pad(labels == material, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
@@ -47,7 +47,7 @@ def real_texture(patches: dict[int, list[np.ndarray]], shape: tuple[int, ...]) -
 
 
 def compose(
-    labelled: Labelled, materials: list[int], texture: Texture, layout: str, count: int, seed: int
+    labelled: LabelledSet, materials: list[int], texture: Texture, layout: str, count: int, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Frames and their labels."""
     if len(materials) < (fewest := 2 if layout == "seam" else 1):
@@ -58,10 +58,10 @@ def compose(
 
 
 def _inside_masks(
-    labelled: Labelled, materials: list[int], texture: Texture, rng: np.random.Generator
+    labelled: LabelledSet, materials: list[int], texture: Texture, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A photo with new bands across its materials, so that shape and place stop telling the class."""
-    index = rng.choice(labelled.taught)
+    index = rng.choice(labelled.train)
     frame, before = labelled.frames[index], labelled.labels[index]
     labels, grey, solid = before.copy(), frame.mean(2, dtype=np.float32), np.isin(before, materials)
     if not solid.any():
@@ -94,7 +94,7 @@ def _shade(grey: np.ndarray, region: np.ndarray, parts: int) -> np.ndarray:
 
 
 def _along_seam(
-    labelled: Labelled, materials: list[int], texture: Texture, rng: np.random.Generator
+    labelled: LabelledSet, materials: list[int], texture: Texture, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     height, width = labelled.labels.shape
     coal = next((index for index in materials if label_key(labelled.classes.names[index]) == "coal"), materials[0])

@@ -1,1 +1,1 @@
-"""Training an inspector: its frames, and one lesson for each architecture."""
+"""Training an inspector: its frames, its report, and a folder for each method."""

@@ -13,16 +13,16 @@ from tqdm import tqdm
 
 from runtime.errors import InputError
 from runtime.frames import prepare
+from runtime.media.footage import Footage, subsample
+from runtime.media.generated import only_real
+from runtime.media.images import read_image
 from runtime.region import Region
 from runtime.sensitivity.optics import contrast, measure_optics
 from runtime.visibility import Visibility
-from train.readers.duplicates import group_pictures, hold_out
-from train.readers.generated import only_real
-from train.readers.images import read_image
-from train.readers.mvtec import training_sources
-from train.readers.sampling import Footage
-from train.readers.shapes import malformed, read_json
-from train.store import Store, spread
+from train.datasets.duplicates import group_pictures, hold_out
+from train.datasets.frame_cache import FrameCache
+from train.datasets.mvtec import training_sources
+from train.datasets.outlines import malformed, read_json
 
 MOST_FRAMES = 2400
 FEWEST_FRAMES = 10
@@ -33,13 +33,13 @@ _GAP_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Frames:
+class InspectionFrames:
     source: Path
-    normal: Store
-    taught: np.ndarray
-    held: np.ndarray
-    held_groups: np.ndarray  # frames with one number show the same thing
-    faults: Store
+    normal: FrameCache
+    train: np.ndarray
+    held_out: np.ndarray
+    held_out_groups: np.ndarray  # frames with one number show the same thing
+    anomalies: FrameCache
     region: list[list[float]]
     visibility: Visibility
     fps: float | None  # None for photos
@@ -84,18 +84,18 @@ def read_region(text: str, width: int, height: int) -> list[list[float]]:
 
 def load_frames(
     data: Path,
-    faults: Path | None,
+    anomalies: Path | None,
     region_text: str | None,
     size_for: Callable[[float, float], tuple[int, int]],
     directory: Path,
-) -> Frames:
+) -> InspectionFrames:
     """`size_for` gives the network's input for a belt region of some width and height."""
-    source, fault_paths = training_sources(data)
-    if faults:
-        fault_paths = Footage(faults).pictures
-    footage, known = Footage(source), {path.resolve() for path in fault_paths}
+    source, anomaly_paths = training_sources(data)
+    if anomalies:
+        anomaly_paths = Footage(anomalies).pictures
+    footage, known = Footage(source), {path.resolve() for path in anomaly_paths}
     # A threshold says how real frames score, so an inspector has no use for generated ones.
-    fault_paths = only_real(fault_paths, faults or data)
+    anomaly_paths = only_real(anomaly_paths, anomalies or data)
     footage.pictures = only_real([path for path in footage.pictures if path.resolve() not in known], source)
     first = list(islice(footage.sample(16), 1 if footage.videos else 16))
     if not first:
@@ -111,7 +111,7 @@ def load_frames(
     def prepared(frame: np.ndarray) -> np.ndarray:
         return prepare(region.crop(frame), np.empty(shape, np.uint8))
 
-    normal, faulty, optics = Store(shape, directory), Store(shape, directory), {}
+    normal, anomalous, optics = FrameCache(shape, directory), FrameCache(shape, directory), {}
     names: list[str] = []
     aspects = set()
     for name, frame in tqdm(footage.named_sample(MOST_FRAMES), "reading", unit="frame", leave=False, disable=None):
@@ -120,10 +120,10 @@ def load_frames(
         names.append(name)
         aspects.add(frame.shape[1] / frame.shape[0])
         normal.append(prepared(frame))
-    for path in fault_paths:
-        faulty.append(prepared(read_image(path)))
+    for path in anomaly_paths:
+        anomalous.append(prepared(read_image(path)))
     everything = np.arange(len(normal))
-    visibility = Visibility.fit(normal[index] for index in spread(everything, 256))
+    visibility = Visibility.fit(normal[index] for index in subsample(everything, 256))
     usable = np.array([index for index in everything if visibility.status(normal[index]) == "ok"], np.intp)
     if len(usable) < FEWEST_FRAMES:
         raise InputError(f"{source}: has {len(usable)} frames that are lit and sharp; {FEWEST_FRAMES} are the fewest")
@@ -131,22 +131,22 @@ def load_frames(
     if footage.videos:
         seconds = sum(video.frame_count / video.fps for video in footage.videos)
         gap = min(round(_GAP_SECONDS * len(usable) / seconds), len(usable) // 20)
-        held = hold_out(np.arange(len(usable)), _HELD_SHARE, runs=int(np.clip(seconds / 10, 1, 20)))
+        held_out = hold_out(np.arange(len(usable)), _HELD_SHARE, runs=int(np.clip(seconds / 10, 1, 20)))
         groups = np.arange(len(usable)) // max(gap, 1)
-        near = np.convolve(held, np.ones(2 * gap + 1), "same") > 0
+        near = np.convolve(held_out, np.ones(2 * gap + 1), "same") > 0
     else:
         paths = footage.chosen_pictures(MOST_FRAMES)
         groups = group_pictures([paths[index] for index in usable], (normal[index] for index in usable))
-        near = held = hold_out(groups, _HELD_SHARE, runs=20)
+        near = held_out = hold_out(groups, _HELD_SHARE, runs=20)
     fps = max((video.fps for video in footage.videos), default=None)
     blurs, contrasts = np.array([optics[index] for index in usable if index in optics] or [(0, 0)]).T
-    return Frames(
+    return InspectionFrames(
         source=source,
         normal=normal,
-        taught=usable[~near],
-        held=usable[held],
-        held_groups=groups[held],
-        faults=faulty,
+        train=usable[~near],
+        held_out=usable[held_out],
+        held_out_groups=groups[held_out],
+        anomalies=anomalous,
         region=corners,
         visibility=visibility,
         fps=fps,

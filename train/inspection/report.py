@@ -7,16 +7,18 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from runtime.media.overlays import draw_boxes
+from runtime.media.sheets import caption, sheet, tile
+from runtime.metrics import wilson_interval
 from runtime.sensitivity.pieces import KINDS, TONES, BeltPainter, Piece
 from runtime.sensitivity.summary import describe_catches
 from runtime.sensitivity.threshold import outliers
 from runtime.sensitivity.trial import CAUGHT_SHARE, Trial, plainest
-from runtime.sheets import caption, sheet, tile
-from train.metrics import wilson_interval
 
 SENSITIVITY, UNUSUAL = "sensitivity.png", "unusual.png"
 _GREEN, _RED, _YELLOW = (0, 220, 0), (60, 60, 255), (0, 255, 255)
 _UNUSUAL_FRAMES = 12
+_BOX_MARGIN = 0.03  # of the picture, so that a box does not hide a small object
 
 
 def describe(trial: Trial, held_scores: np.ndarray, threshold: float, quiet: float, fps: float | None) -> list[str]:
@@ -60,8 +62,10 @@ def sensitivity_sheet(trial: Trial, threshold: float, painter: BeltPainter, fram
     for piece in (Piece(kind, tone) for tone in TONES for kind in KINDS):
         marked, mask = painter.draw(frames[int(rng.integers(len(frames)))], piece, rng)
         picture, colour = tile(marked), _GREEN if shares[piece] >= CAUGHT_SHARE else _RED
-        x, y, width, height = np.multiply(cv2.boundingRect(mask.view(np.uint8)), _zoom(mask, picture) * 2).astype(int)
-        cv2.rectangle(picture, (x - 8, y - 8), (x + width + 8, y + height + 8), colour)
+        x, y, width, height = np.divide(cv2.boundingRect(mask.view(np.uint8)), mask.shape[::-1] * 2)
+        draw_boxes(
+            [[x - _BOX_MARGIN, y - _BOX_MARGIN, x + width + _BOX_MARGIN, y + height + _BOX_MARGIN]], picture, colour
+        )
         tiles.append(caption(picture, f"{piece}: {shares[piece]:.0%} caught", colour))
     return sheet(tiles, len(KINDS) // 2)
 

@@ -1,1 +1,1 @@
-"""The networks. Each takes normalised NCHW pixels, BGR or grey, of any size."""
+"""The layers and pretrained encoders that several networks share."""

@@ -12,20 +12,20 @@ from torch import Tensor, nn
 from runtime.errors import InputError
 
 
-class Source(NamedTuple):
+class EncoderSpec(NamedTuple):
     name: str
     widths: tuple[int, int, int]
     deepest: int  # one past timm's last stage at 1/16
 
 
-SMALL = Source("tf_mobilenetv3_small_minimal_100.in1k", (16, 24, 48), 4)
-WIDE = Source("mobilenetv4_conv_small.e2400_r224_in1k", (32, 64, 96), 3)
+SMALL = EncoderSpec("tf_mobilenetv3_small_minimal_100.in1k", (16, 24, 48), 4)
+WIDE = EncoderSpec("mobilenetv4_conv_small.e2400_r224_in1k", (32, 64, 96), 3)
 
 
 class Encoder(nn.Module):
     """Features at 1/4, 1/8 and 1/16. `weights` is "hub", "none" or the path of the hub's model.safetensors."""
 
-    def __init__(self, source: Source, channels: int, weights: str = "none") -> None:
+    def __init__(self, source: EncoderSpec, channels: int, weights: str = "none") -> None:
         super().__init__()
         whole = _create(source.name, channels, weights)
         with torch.no_grad():

@@ -11,11 +11,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from runtime.media.images import write_image
+from runtime.media.video import VideoWriter
 from runtime.region import Region
 from runtime.sensitivity.pieces import KINDS, TONES, BeltPainter, Piece, draw_on_frame
 from train.augment.fields import clouds, spot, to_uint8
-from train.readers.images import write_image
-from train.readers.video import VideoWriter
 
 FPS = 25
 REGION = ((0.38, 1 / 3), (0.62, 1 / 3), (0.86, 1.0), (0.14, 1.0))

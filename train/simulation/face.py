@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from runtime.media.images import write_image
+from runtime.media.video import VideoWriter
 from train.augment import conditions
 from train.augment.fields import clouds, spot, to_uint8
-from train.readers.images import write_image
-from train.readers.video import VideoWriter
 
 CLASSES = ("coal", "rock", "shadow")
 

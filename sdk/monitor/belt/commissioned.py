@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 
 from runtime import InputError, Inspector
+from runtime.files import write_whole
 from sdk.monitor.config import CameraConfig
-from train.readers.files import write_whole
 
 THRESHOLDS = "thresholds.json"
 _log = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from runtime import Inspector
+from runtime.media.overlays import draw_boxes
 from runtime.region import Region
 from sdk.monitor.belt.commissioned import threshold_in_force
 from sdk.monitor.belt.mark_learning import VIEWS, MarkLearner, Passages
@@ -19,7 +20,6 @@ from sdk.monitor.belt.watch import BeltReading, BeltWatch, Pause
 from sdk.monitor.config import CameraConfig
 from sdk.monitor.job import Finding, Job, Site
 from sdk.monitor.sources.picture import Picture
-from sdk.pictures import draw_boxes
 
 
 class BeltJob(Job[BeltReading]):

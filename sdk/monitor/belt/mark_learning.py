@@ -11,13 +11,13 @@ from urllib.parse import quote
 from zipfile import BadZipFile
 
 from runtime import Inspector
+from runtime.files import replacing
+from runtime.media.images import read_image
 from sdk.monitor.belt.marks import View, read_views
 from sdk.monitor.belt.sightings import refusal_to_learn
 from sdk.monitor.belt.tracks import Track
 from sdk.monitor.storage.archive import media_path
 from sdk.monitor.storage.events import EventLog
-from train.readers.files import replacing
-from train.readers.images import read_image
 
 VIEWS = ".npz"
 _log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ import cv2
 import numpy as np
 
 from runtime.belt_plane import BeltBox
+from runtime.media.images import as_bgr
 from runtime.region import Region
-from train.readers.images import as_bgr
 
 # As shares of the frame's width: the margin around a box, and the median filter that gives the belt behind a mark.
 _MARGIN, _BACKGROUND = 0.02, 0.04

@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tqdm import tqdm
 
 from runtime import InputError, Inspector
+from runtime.media.footage import Footage
 from runtime.region import Region
 from runtime.sensitivity.threshold import SHIFT_SECONDS, outliers, quiet_threshold
-from sdk.evaluation.sensitivity import try_on_frames
 from sdk.monitor.belt.commissioned import highest_threshold, store_threshold, threshold_in_force
 from sdk.monitor.belt.job import BeltJob
 from sdk.monitor.belt.mark_learning import learnt_marks
@@ -24,7 +24,6 @@ from sdk.monitor.belt.watch import BeltReading, BeltWatch
 from sdk.monitor.config import BeltConfig, CameraConfig
 from sdk.monitor.jobs import job_type
 from sdk.monitor.watch import Observation
-from train.readers.sampling import Footage
 
 _BLOCK_SECONDS = 2
 _FEWEST_SECONDS = 10
@@ -97,7 +96,7 @@ def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = F
     hottest = (start + int(confirming[start : start + block].argmax()) for start in starts)
     unusual = [frames[index + belt.of // 2] for index in hottest if not usual[index] and confirming[index] > suggested]
 
-    trial, normal_scores = try_on_frames(model, footage.sample(_TRIAL_FRAMES))
+    trial, normal_scores = model.try_on_frames(footage.sample(_TRIAL_FRAMES))
     apply &= not trial.blindness(suggested, normal_scores) or suggested == model.default_threshold
     if apply:
         store_threshold(log_folder, camera.name, model, suggested)

@@ -8,11 +8,11 @@ import numpy as np
 
 from runtime import Inspection, Inspector
 from runtime.belt_plane import BeltBox
+from runtime.media.images import as_bgr
 from runtime.sensitivity.pieces import TONES, Piece, draw_on_frame
 from sdk.monitor.belt.marks import Marks, View, erase_mark, take_view
 from sdk.monitor.belt.self_test import proving_pieces
 from sdk.monitor.belt.tracks import Sighting
-from train.readers.images import as_bgr
 
 _MOST_BOXES = 12  # the hottest; a frame with more has raised its alarm by those
 _TRIES_WITH_A_MARK = 10

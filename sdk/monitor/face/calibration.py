@@ -11,7 +11,7 @@ from sdk.monitor.config import CalibrationConfig
 _MAX_MISFIT = 0.02  # of the points' extent
 
 
-class Calibration:
+class FaceCalibration:
     def __init__(self, config: CalibrationConfig) -> None:
         self.config = config
         points = np.array(config.points, np.float64)

@@ -10,11 +10,11 @@ import numpy as np
 
 from runtime import Segmenter
 from runtime.frames import fits_shape, resize_mask
+from runtime.media.overlays import mask_overlay
 from sdk.monitor.config import CameraConfig, FaceConfig
 from sdk.monitor.face.watch import FaceWatch
 from sdk.monitor.horizon import COLUMNS, Horizon, Seam
 from sdk.monitor.job import Finding, Job, Site
-from sdk.pictures import mask_overlay
 
 _ROOF_COLOUR, _FLOOR_COLOUR = (0, 255, 255), (255, 255, 0)
 

@@ -15,10 +15,10 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from runtime.errors import InputError
+from runtime.strict_json import to_json
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import MqttConfig
 from sdk.monitor.storage.events import EventLog
-from sdk.strict_json import to_json
 
 SENT = "mqtt/sent"
 _log = logging.getLogger(__name__)

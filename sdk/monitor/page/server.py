@@ -16,15 +16,15 @@ from flask import Flask, Response, abort, redirect, request, send_file
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from runtime.errors import InputError
+from runtime.media.images import as_bgr, read_image
+from runtime.media.overlays import draw_boxes
+from runtime.strict_json import to_json
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import PageConfig
 from sdk.monitor.outputs.metrics import registry
 from sdk.monitor.storage.archive import media_path
 from sdk.monitor.storage.database import LATCHING
 from sdk.monitor.storage.events import EventLog
-from sdk.pictures import draw_boxes
-from sdk.strict_json import to_json
-from train.readers.images import as_bgr, read_image
 
 _SHOWN = (
     *LATCHING,

@@ -11,6 +11,7 @@ from av.codec.hwaccel import HWAccel
 
 from runtime.backends.cuda import gpu_present
 from runtime.errors import InputError
+from runtime.targets import JETSON_RELEASE
 from sdk.monitor.sources import gstreamer
 from sdk.monitor.sources.h264 import START_CODE, nal_units
 
@@ -74,7 +75,7 @@ def hardware_acceleration(decoder: str) -> HWAccel | None:
 
 @functools.cache
 def _nvdec_works() -> bool:
-    if gstreamer.JETSON_RELEASE.exists() or not gpu_present():  # a Jetson's decoder is out of FFmpeg's reach
+    if JETSON_RELEASE.exists() or not gpu_present():  # a Jetson's decoder is out of FFmpeg's reach
         return False
     try:
         return av.CodecContext.create("h264", "r", hwaccel=hardware_acceleration("nvdec")).is_hwaccel

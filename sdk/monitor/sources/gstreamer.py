@@ -8,7 +8,6 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import av
@@ -17,7 +16,6 @@ import numpy as np
 from runtime.errors import InputError
 from sdk.monitor.sources.picture import Picture, planes
 
-JETSON_RELEASE = Path("/etc/nv_tegra_release")
 JETSON_CODECS = {"h264": ("h264", "avc"), "hevc": ("h265", "hvc1")}  # GStreamer's name, and its name for MP4's form
 _DECODER, _CONVERTER = "nvv4l2decoder", "nvvidconv"
 # A decoder that holds no frames back answers well inside this. One that does is waited for only while it fills.

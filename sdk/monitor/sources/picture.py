@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from runtime.frames import halve, halving_factor
-from train.readers.video import frame_pixels
+from runtime.media.video import frame_pixels
 
 _SUBSAMPLED = ("yuv420p", "yuvj420p", "nv12")
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from runtime.files import replacing
 from sdk.monitor.config import LogConfig
 from sdk.monitor.storage.database import EventReader
 from sdk.monitor.storage.events import EventLog
-from train.readers.files import replacing
 
 MOST_WAITING = 16
 _log = logging.getLogger(__name__)

@@ -16,6 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from runtime.errors import InputError
+from runtime.strict_json import to_json
 from sdk.monitor.storage import recovery
 from sdk.monitor.storage.database import (
     DATABASE,
@@ -26,7 +27,6 @@ from sdk.monitor.storage.database import (
     as_event,
     connect,
 )
-from sdk.strict_json import to_json
 
 LOST = "lost"  # a fact that is true from the loss of a log until its belts have been latched for it
 _log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ import cv2
 import numpy as np
 
 from runtime.errors import InputError
+from runtime.media.images import write_image
+from runtime.media.video import VideoWriter
 from sdk.monitor.storage.archive import MOST_WAITING, Archive
-from train.readers.images import write_image
-from train.readers.video import VideoWriter
 
 CLIP_FPS, _WIDTH = 8, 640
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from runtime.errors import InputError
+from runtime.files import write_whole
 from sdk.monitor.storage.database import DATABASE, SCHEMA, DamagedLogError, EventReader, connect
-from train.readers.files import write_whole
 
 WITNESS = "expected-events.json"
 _CHUNK = 20  # rows; about one page of the file, so that a bad page costs few others

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 import pytest
 
+from runtime.media.images import find_files, read_image
+from runtime.media.video import Video
 from runtime.region import Region
 from sdk.monitor.freeze import REPEAT, ChangeMeter, FreezeDetector
 from sdk.monitor.landmarks import Landmarks, landmark_area
 from services import program
-from train.readers.images import find_files, read_image
-from train.readers.video import Video
 from train.simulation.belt import REGION, SimulatedBelt, belt_frames
 
 

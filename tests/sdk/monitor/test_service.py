@@ -23,6 +23,7 @@ from commands import report, run
 from runtime import Inspector
 from runtime.backends.cpu import CpuBackend
 from runtime.folder import GRAPH
+from runtime.media.video import Video
 from sdk.monitor.belt.commissioned import highest_threshold, store_threshold, threshold_in_force
 from sdk.monitor.belt.job import BeltJob
 from sdk.monitor.config import load_config
@@ -32,7 +33,6 @@ from sdk.monitor.status import State
 from sdk.monitor.storage.database import EventReader
 from sdk.monitor.storage.events import EventLog
 from services import free_port, program, running, wait_for
-from train.readers.video import Video
 
 
 def mbpoll(site, address, *values, count=12):

@@ -1,0 +1,1 @@
+"""Making, checking and changing the FP32 ONNX graph."""

@@ -1,0 +1,1 @@
+"""Writing FP16 or INT8 into a graph."""

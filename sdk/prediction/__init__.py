@@ -1,0 +1,1 @@
+"""`coal-run predict`."""

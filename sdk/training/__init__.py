@@ -1,0 +1,1 @@
+"""What `coal-train` does around the `train` package."""

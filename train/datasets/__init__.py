@@ -1,0 +1,1 @@
+"""Finding and reading training data, as people save it. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""One file for each way to save a segmenter's labels. `train.datasets.discovery` lists them."""

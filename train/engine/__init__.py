@@ -1,0 +1,1 @@
+"""What every training run shares: the loop, its checkpoints, its processes and its folder."""

@@ -1,0 +1,1 @@
+"""GANs that learn several classes of small pictures."""

@@ -1,0 +1,1 @@
+"""ConSinGAN and Var-ConSinGAN, which learn from one picture."""

@@ -1,0 +1,1 @@
+"""GANomaly, and its light form for belts."""

@@ -1,1 +1,0 @@
-"""Photos, annotations and video, as people save them."""

@@ -1,0 +1,1 @@
+"""One file for each method. `train.settings.SEGMENTERS` lists them."""

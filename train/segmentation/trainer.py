@@ -1,0 +1,95 @@
+"""From labelled photos to a trained segmenter."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from runtime.folder import WEIGHTS, Manifest, ModelFolder
+from runtime.media.footage import subsample
+from runtime.visibility import Visibility
+from train.augment.scene import scene_variants
+from train.augment.views import Views
+from train.datasets.labelled import load_labelled
+from train.engine.loop import TrainingRun, fit
+from train.engine.result import SAMPLE_FRAMES, TrainingResult, run_files, run_record
+from train.generation.mixing import mix_in
+from train.segmentation.graph import SegmenterGraph, create_segmenter
+from train.segmentation.training import SegmentationTraining
+from train.settings import RECIPES, SegmenterSettings
+
+DEFAULT_MINUTES = 10
+_MOST_CHECKED = 64
+
+
+def train_segmenter(data: Path, settings: SegmenterSettings, run: TrainingRun) -> TrainingResult | None:
+    """Under torchrun, only the main process gets the result."""
+    recipe = RECIPES[settings.recipe]
+    parent = ModelFolder(settings.start_from, "segmenter") if settings.start_from else None
+    if not settings.minutes and not settings.epochs:
+        settings = replace(settings, epochs=recipe.epochs, minutes=None if recipe.epochs else DEFAULT_MINUTES)
+
+    size = settings.size or (None if parent else recipe.size)
+    labelled = load_labelled(
+        data, settings, size, run.workspace.model.parent, run.say, parent.manifest if parent else None
+    )
+    mix_in(labelled, settings)
+    classes, frames, train, held_out = labelled.classes, labelled.frames, labelled.train, labelled.held_out
+    arch, (height, width, channels) = parent.manifest.arch if parent else settings.arch, frames.shape
+    torch.manual_seed(settings.seed)
+    network = create_segmenter(arch, channels, len(classes.names), "none" if parent else settings.encoder_weights)
+    if parent:
+        weights = load_file(parent.path / WEIGHTS)
+        same = parent.manifest.classes == classes.names
+        network.load_state_dict({k: v for k, v in weights.items() if same or not k.startswith("head")}, strict=same)
+    network.to(run.processes.device).to(memory_format=torch.channels_last)
+
+    scenes = f" and {len(labelled.generated)} composed scenes" if labelled.generated else ""
+    run.say(f"Training {arch} at {width}x{height} on {len(train)} photos{scenes}, with {len(held_out)} held out.")
+
+    def samples(indices: np.ndarray, most: int = SAMPLE_FRAMES) -> dict[str, np.ndarray]:
+        return {
+            "frames": frames.stack(subsample(indices, most)),
+            "labels": labelled.labels.stack(subsample(indices, most)),
+        }
+
+    views = Views(frames, labelled.labels, train, labelled.shares, recipe.mine_augmentation, labelled.generated)
+    task = SegmentationTraining(network, recipe, views, len(train), samples(held_out, _MOST_CHECKED))
+    progress = fit(task, settings, run, (labelled.pixels.tolist(), len(frames), classes.names))
+    if not run.processes.is_main:
+        return None
+    confusion = task.confusion()
+    network.cpu()
+    manifest = Manifest(
+        "segmenter",
+        arch,
+        width,
+        height,
+        channels,
+        asdict(Visibility.fit(frames[index] for index in subsample(np.union1d(train, held_out), 256))),
+        classes=classes.names,
+        colours=classes.colours,
+        labelling=classes.labelling,
+        metrics={"held_out_miou": confusion.miou, "held_out_pixel_accuracy": confusion.pixel_accuracy},
+        training=run_record(
+            settings,
+            progress,
+            recipe=settings.recipe,
+            photos=len(train),
+            scenes=len(labelled.generated),
+            held_out=len(held_out),
+            parameters=sum(parameter.numel() for parameter in network.parameters()),
+            processes=run.processes.size,
+        ),
+    )
+    levels = len(getattr(network, "heads", ()))
+    pruned: list[nn.Module] = [SegmenterGraph(network, level) for level in range(levels - 1)]
+    files = run_files(network, progress, task.metric)
+    scene = partial(scene_variants, frames, np.union1d(train, held_out))
+    return TrainingResult(manifest, SegmenterGraph(network), samples(train), samples(held_out), files, scene, pruned)
