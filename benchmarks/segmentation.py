@@ -1,8 +1,8 @@
 """The default segmenter beside segmentation-models-pytorch, or beside the papers' networks, on coal-gangue.
 
 Trained models are kept, so a second run only scores and times them. The peers need
-`pip install segmentation-models-pytorch`. They go through coal-edge's own export and runtime, so only the network
-and its training recipe differ.
+`pip install segmentation-models-pytorch`. They are trained in coal-edge's loop and brought in by its import, so only
+the network and its training recipe differ.
 """
 
 from __future__ import annotations
@@ -18,12 +18,15 @@ from torch import Tensor, nn
 from harness import camera_frames, parser, show, side_by_side
 from runtime import Segmenter
 from runtime.backends.cpu import default_threads
+from runtime.folder import ModelFolder
 from runtime.media.images import write_image
 from sdk.evaluation.segmenter import score_photos
+from sdk.importing import import_network
 from sdk.training.run import train_model
 from train.augment.fields import clouds, to_uint8
 from train.datasets.classes import Classes
 from train.datasets.discovery import find_photos
+from train.segmentation.graph import load_graph
 from train.settings import RECIPES, SEGMENTERS, Recipe, SegmenterSettings
 
 PEERS = {
@@ -84,6 +87,32 @@ def trained(data: Path, runs: Path, arch: str, minutes: float, seed: int) -> Pat
     return model
 
 
+def imported(model: Path, data: Path) -> Path:
+    """A peer's trained network, brought in as a user would bring it."""
+    if not (output := model.with_name(f"{model.name}-imported")).exists():
+        folder = ModelFolder(model)
+        manifest, network = folder.manifest, load_graph(folder).network.model
+        options = {
+            "size": (manifest.width, manifest.height),
+            "mean": [114],
+            "std": [58],
+            "bgr": True,
+            "pixel_range": 255,
+        }
+        import_network(network, data, manifest.classes, output, **options)
+    return output
+
+
+def yolo(runs: Path, photos: Path) -> Path:
+    """Ultralytics' YOLO26n-sem with three classes at 320x192. It is untrained, so it is only timed."""
+    if not (output := runs / "yolo26n-sem").exists():
+        from ultralytics.nn.tasks import SemanticSegmentationModel
+
+        network = SemanticSegmentationModel("yolo26n-sem.yaml", nc=3, verbose=False)
+        import_network(network, photos, ["a", "b", "c"], output, (320, 192), mean=[0], std=[1])
+    return output
+
+
 def mask_of(model: Segmenter, frame: np.ndarray) -> np.ndarray:
     return model(frame).mask
 
@@ -97,6 +126,7 @@ def main() -> None:
     arguments.add_argument("--minutes", type=float, default=10)
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--peer-seeds", type=int, default=3)
+    arguments.add_argument("--yolo", action="store_true", help="also time YOLO26n-sem; needs `pip install ultralytics`")
     options = arguments.parse_args()
     SEGMENTERS.update({name: f"__main__:NETWORKS.{name.replace('-', '_')}" for name in PEERS})
     data = (options.runs if options.set == "simulated-12" else options.data) / options.set
@@ -109,8 +139,12 @@ def main() -> None:
         ]
         for arch in options.archs
     }
+    records = {arch: ModelFolder(paths[0]).manifest.training for arch, paths in folders.items()}
+    folders |= {arch: [imported(path, data) for path in folders[arch]] for arch in folders if arch in PEERS}
     models = {arch: [Segmenter(path, "cpu", "fp32") for path in paths] for arch, paths in folders.items()}
     photos = find_photos(data).of("val")
+    if options.yolo:
+        folders["yolo26n-sem"] = [yolo(options.runs, photos[0].path.parent)]
     # Each model is timed on one thread and on all, and is given its better time.
     calls = {
         (arch, threads): partial(mask_of, Segmenter(paths[0], "cpu", "fp32", threads))
@@ -124,13 +158,17 @@ def main() -> None:
     robustness = [("model", *CONDITIONS, "mean")]
     for arch, seeds in models.items():
         scores = [score_photos(partial(mask_of, m), photos, Classes.of_model(m.manifest), True) for m in seeds]
-        mious, record = [score.confusion.miou for score in scores], seeds[0].manifest.training
+        mious, record = [score.confusion.miou for score in scores], records[arch]
         pixel_accuracy = np.mean([score.confusion.pixel_accuracy for score in scores])
         figures = np.mean(mious), " ".join(f"{miou:.3f}" for miou in mious), pixel_accuracy
         ratio = times[arch][0] / times[options.archs[0]][0]
         accuracy.append((arch, *figures, record["parameters"], record["steps"], *times[arch], ratio))
         lost = [np.mean([s.confusion.miou - s.conditions[name].miou for s in scores]) for name in CONDITIONS]
         robustness.append((arch, *lost, np.mean(lost)))
+    if options.yolo:
+        accuracy.append(
+            ("yolo26n-sem", *["-"] * 5, *times["yolo26n-sem"], times["yolo26n-sem"][0] / times[options.archs[0]][0])
+        )
     show(f"{data.name} val after {options.minutes:g} minutes; 1080p frame to 1080p mask, FP32", accuracy)
     show("mIoU lost under simulated conditions", robustness)
 

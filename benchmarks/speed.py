@@ -132,7 +132,7 @@ def frames(scratch: Path) -> None:
 def architectures(scratch: Path) -> None:
     import torch
 
-    from export.package import to_onnx
+    from export.graph.from_torch import to_onnx
     from export.precision.fp16 import to_half
     from export.precision.int8 import Quantiser
     from train.classification import elm

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from commands import run
+from runtime.folder import read_manifest
 from runtime.media.images import read_image
 from sdk.training import run as training
 from services import camera_file, free_port, monitor_process
@@ -60,6 +61,8 @@ def desk(tmp_path, monkeypatch, faces, segmenter, belt, inspector):
     train_model = training.train_model
 
     def briefly(data, model, settings, *more):
+        if settings.arch == "accurate":  # tests/train covers it; here, a model that can teach is enough
+            return read_manifest(shutil.copytree(segmenter, model))
         return train_model(data, model, replace(settings, minutes=None, **SHORT[type(settings)]), *more)
 
     monkeypatch.setattr(training, "train_model", briefly)

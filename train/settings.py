@@ -9,6 +9,7 @@ from typing import ClassVar
 # By `--arch`, as "module:name". Each segmenter is called with the channels, the classes and the encoder's weights.
 SEGMENTERS = {
     "fast": "train.segmentation.networks.fast:FastSegmenter",
+    "accurate": "train.segmentation.networks.accurate:AccurateSegmenter",
     "crpn": "train.segmentation.networks.crpn:Crpn",
     "crpn-dc": "train.segmentation.networks.crpn:FixedDilationCrpn",
     "unet": "train.segmentation.networks.baselines:UNet",
@@ -19,6 +20,7 @@ SEGMENTERS = {
 # Each is an `InspectionTraining`.
 INSPECTORS = {
     "fast": "train.inspection.fast.training:FastInspectorTraining",
+    "accurate": "train.inspection.accurate.training:AccurateInspectorTraining",
     "ganomaly": "train.inspection.ganomaly.training:LightGanomalyTraining",
     "ganomaly-plain": "train.inspection.ganomaly.training:GanomalyTraining",
 }
@@ -73,6 +75,8 @@ class SegmenterSettings(Labelling):
     trainer = "train.segmentation.trainer:train_segmenter"
     recipe: str = "default"
     start_from: Path | None = None
+    teacher: Path | None = None
+    footage: Path | None = None
     mix: str = "auto"  # or "none", "real", a generator, or a folder of composed scenes
 
 

@@ -6,6 +6,7 @@ averages from the training frames', scaled so that 1 is the limit. It works on a
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -26,6 +27,7 @@ _ACTIVATIONS = ("Relu", "LeakyRelu", "Clip", "HardSwish", "Add", "Mul", "Sqrt")
 _DEPTHS = (0.18, 0.42, 0.58, 0.82)  # where the feature maps are taken, as shares of the way through the network
 _LEAST_CHANNELS, _MOST_CHANNELS = 8, 128
 _RIDGE = 0.01  # added to the correlation matrix, so that a direction with no variance does not count without limit
+_LARGE_BYTES, _LARGE_NETWORK_STEP = 30e6, 3  # a large network takes minutes for all frames, and gets every third
 _FOLDS = 5
 # The limit is this quantile of the cross-validated distances, and at least this many times their median. The second
 # rules for a fixed camera, whose frames are much alike and far too many for any share of them to be refused.
@@ -72,8 +74,8 @@ def with_familiarity(
     nodes, constants = [*model.graph.node, *_pooling(taps, shapes, grid)], constants_of(model)
     constants[f"{PREFIX}shape"] = np.array([-1, grid * grid])
     pooled = _with_output(rebuilt(model, nodes, constants), f"{PREFIX}features", None)
-    backend, samples = CpuBackend(pooled.SerializeToString(), threads=1), []
-    for frame in frames:
+    backend, samples = CpuBackend(pooled.SerializeToString()), []
+    for frame in itertools.islice(frames, 0, None, _LARGE_NETWORK_STEP if model.ByteSize() > _LARGE_BYTES else 1):
         backend.input[0] = frame
         samples.append(backend.run()[f"{PREFIX}features"])
     features, unused = np.array(samples, np.float64), _unused_cells(Region(manifest.region), grid)

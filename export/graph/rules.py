@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +14,11 @@ from runtime.errors import CheckError
 
 OPSET = 17
 IR_VERSION = 8
+# Standard operators that TensorRT 8.6's parser has no layer for.
+_UNSUPPORTED = re.compile(
+    r"Bernoulli|BitShift|Compress|.*Integer|DFT|Det|DynamicQuantizeLinear|Max(RoiPool|Unpool)|Multinomial|Optional.*"
+    r"|QLinear.*|.*Sequence(?<!ReverseSequence).*|STFT|StringNormalizer|TfIdfVectorizer|Unique"
+)
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 
 
@@ -45,6 +52,37 @@ def readers_after_relu(model: onnx.ModelProto, layer: onnx.NodeProto) -> list[on
     """The nodes that read a layer's output, looking past a ReLU, which TensorRT fuses into the layer."""
     readers = [node for node in model.graph.node if layer.output[0] in node.input]
     return readers_after_relu(model, readers[0]) if [node.op_type for node in readers] == ["Relu"] else readers
+
+
+def name_nodes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """In place. The FP16 and INT8 passes tell nodes by name, and look for weights among the initialisers."""
+    seen = {""}
+    for number, node in enumerate(list(model.graph.node)):
+        node.name = f"{node.op_type}_{number}" if node.name in seen else node.name
+        seen.add(node.name)
+        if node.op_type == "Constant":
+            model.graph.initializer.append(node.attribute[0].t)
+            model.graph.initializer[-1].name = node.output[0]
+            model.graph.node.remove(node)
+    return model
+
+
+def count_flops(model: onnx.ModelProto) -> int:
+    """Of the convolutions and matrix products, with a multiplication and an addition counted as two."""
+    shapes = tensor_shapes(model) | {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
+    total = 0
+    for node in model.graph.node:
+        if node.op_type == "Conv":
+            total += math.prod(shapes[node.output[0]]) * math.prod(shapes[node.input[1]][1:])
+        elif node.op_type in ("MatMul", "Gemm"):
+            total += math.prod(shapes[node.output[0]]) * shapes[node.input[0]][-1]
+    return 2 * total
+
+
+def check_operators(model: onnx.ModelProto) -> None:
+    for node in model.graph.node:
+        if _UNSUPPORTED.fullmatch(node.op_type):
+            raise CheckError(f"TensorRT would refuse the graph: {node.op_type} {node.name} has no TensorRT layer")
 
 
 def check_rules(model: onnx.ModelProto) -> None:

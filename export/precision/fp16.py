@@ -28,6 +28,8 @@ def risky_layers(model: onnx.ModelProto, frames: np.ndarray) -> list[str]:
     risky = {name for name, value in constants_of(model).items() if value.dtype == np.float32 and _is_risky(value)}
     risky |= {name for name, value in constants_of(model).items() if value.ndim > 1 and 0 < abs(value).max() < _FAINT}
     averages, large_sums = [node for node in model.graph.node if node.op_type in _AVERAGES], set()
+    # A normalisation sums squares, which overflow long before any value that a transformer shows.
+    large_sums |= {node.name for node in model.graph.node if node.op_type == "LayerNormalization"}
     for tensors in activations(model, (*frames, 0, 255, static)):
         risky |= {name for name, value in tensors.items() if _is_risky(value)}
         large_sums |= {node.name for node in averages if _is_risky(_sum_behind(node, tensors))}

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from runtime.targets import PRECISIONS
-from sdk.commands.console import PATH, TARGETS, Positive, Program, json_option, model_argument, report
+from sdk.commands.console import (
+    PATH,
+    TARGETS,
+    Positive,
+    Program,
+    Size,
+    json_option,
+    model_argument,
+    name_list,
+    number_list,
+    report,
+    say,
+)
 
 if TYPE_CHECKING:
     from runtime.folder import Build
@@ -57,6 +69,12 @@ def build(
     made, reused = build_model(folder, precision, resolved, level, budget_ms, frames, force)
     path, engine = folder.build_folder(made.key), made.is_engine
     lines = [f"{'Already built' if reused else 'Built'}: {path}", *_describe(made)]
+    if budget_ms:
+        lines.append(f"Its network takes {made.latency_ms:.2f} ms of the {budget_ms:g} ms.")
+        if folder.levels == 1:
+            lines.append(
+                f"{folder.manifest.arch} has no levels to choose from; `coal-export sizes` shows what else fits."
+            )
     if not engine and target == "auto":
         lines.append(
             "No engine was built, because this machine lacks TensorRT or an NVIDIA GPU. On the box, run: "
@@ -95,6 +113,61 @@ def info(model: Path, as_json: bool) -> None:
         lines.append(f"This machine cannot run it: {error}")
     records = [{**asdict(made), "key": made.key} for made in builds]
     report(as_json, {**asdict(manifest), "builds": records, "selected": chosen and chosen.key}, lines)
+
+
+@main.command("import")
+@click.argument("network", type=PATH)
+@click.option("--data", type=PATH, required=True, help="Photos or video from the camera. With labels, it is scored.")
+@click.option("--classes", required=True, callback=name_list, help="The names, in the order of its outputs.")
+@click.option("-o", "--output", type=PATH, default="model", help="The model folder to write.")
+@click.option("--size", type=Size(16, 4096), help="Its input, if the file leaves that open.")
+@click.option("--mean", callback=number_list, help="What is taken from each colour; by default ImageNet's.")
+@click.option("--std", callback=number_list, help="What each is then divided by; by default ImageNet's.")
+@click.option("--bgr", is_flag=True, help="It takes blue first, and not red.")
+@click.option("--range", "pixel_range", type=click.Choice(["1", "255"]), default="1", help="White, before --mean.")
+@click.option("--overwrite", is_flag=True, help="Replace the model in the output folder.")
+@json_option
+def import_(network: Path, output: Path, pixel_range: str, as_json: bool, **settings: Any) -> None:
+    """Make a model folder of the segmentation network in the ONNX file NETWORK. Exits 1 if it scores near chance."""
+    from sdk.importing import import_network
+
+    manifest = import_network(network, output=output, pixel_range=int(pixel_range), say=say, **settings)
+    line = f"Wrote {output}, at {manifest.width}x{manifest.height}: {_figures(manifest.metrics)}."
+    report(as_json, {"model": output, "classes": manifest.classes, **manifest.metrics}, [line])
+
+
+@main.command()
+@model_argument
+@click.option("--classes", required=True, callback=name_list, help="The new names, in class order.")
+@json_option
+def rename(model: Path, classes: tuple[str, ...], as_json: bool) -> None:
+    """Give the classes of MODEL other names. Its builds stay valid."""
+    from export.rename import rename_classes
+
+    pairs = dict(zip(rename_classes(model, classes), classes, strict=True))
+    report(as_json, {"model": model, "classes": classes}, [f"{old} is now {new}" for old, new in pairs.items()])
+
+
+@main.command()
+@click.option("--budget-ms", type=Positive(), default=40, help="The time allowed from frame to result.")
+@click.option("--target", type=click.Choice(TARGETS), default="auto", help="auto times FP16 engines if it can.")
+@click.option("--graphs", type=PATH, help="Keep the untrained graphs here. With them, a box needs no torch.")
+@json_option
+def sizes(budget_ms: float, target: str, graphs: Path | None, as_json: bool) -> None:
+    """Show which architectures and input sizes answer in time on this box. It takes a minute or two."""
+    from tempfile import TemporaryDirectory
+
+    from export.target import resolve_target
+    from sdk.box.sizes import time_sizes
+    from sdk.reports.render import text_table
+
+    if (resolved := resolve_target(target)).is_engine and not resolved.gpu:
+        raise click.UsageError("timing an engine needs the GPU that will run it")
+    with TemporaryDirectory() as scratch:
+        rows = list(time_sizes(budget_ms, resolved, graphs or Path(scratch)))
+    table = [[*list(row.values())[:-1], "fits" if row["fits"] else "too slow"] for row in rows]
+    lines = text_table([("task", "--arch", "--size", "GFLOP", "network ms", f"in {budget_ms:g} ms"), *table])
+    report(as_json, {"target": resolved.name, "budget_ms": budget_ms, "rows": rows}, lines)
 
 
 def _figures(figures: dict[str, float]) -> str:

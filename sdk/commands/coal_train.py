@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sdk.commands.console import PATH, Positive, Program, Size, json_option, model_argument, options, report, say
+from sdk.commands.console import (
+    PATH,
+    Positive,
+    Program,
+    Size,
+    json_option,
+    model_argument,
+    name_list,
+    options,
+    report,
+    say,
+)
 from train.settings import (
     GENERATORS,
     INSPECTORS,
@@ -23,13 +33,6 @@ from train.settings import (
     SegmenterSettings,
     Settings,
 )
-
-
-def _list(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, ...] | None:
-    if value is None:
-        return None if param.name == "ignore" else ()
-    return () if value == "none" else tuple(re.split("[,\uff0c]", value))
-
 
 _seed_option = click.option("--seed", type=click.IntRange(0, 2**32), default=0)
 _size_option = click.option(
@@ -48,7 +51,9 @@ _run_options = options(
     _model_options,
     _minutes_option,
     click.option("--epochs", type=click.IntRange(1), help="Train for this many passes over the data instead."),
-    click.option("--encoder-weights", default="hub", metavar="hub|none|FILE", help="The pretrained encoder's source."),
+    click.option(
+        "--encoder-weights", default="hub", metavar="hub|none|FILE|FOLDER", help="The pretrained encoder's source."
+    ),
 )
 _paper_options = options(
     click.option("--preset", type=click.Choice(PRESETS), default="default", help="Ours, or the paper's settings."),
@@ -56,8 +61,10 @@ _paper_options = options(
 )
 _count_type = click.IntRange(1, 1_000_000)
 _label_options = options(
-    click.option("--classes", callback=_list, help="Names in class order, like coal,rock or coal=#00ff00,rock=255."),
-    click.option("--ignore", callback=_list, help="Values, colours or labels that teach nothing, or `none`."),
+    click.option(
+        "--classes", callback=name_list, help="Names in class order, like coal,rock or coal=#00ff00,rock=255."
+    ),
+    click.option("--ignore", callback=name_list, help="Values, colours or labels that teach nothing, or `none`."),
     click.option(
         "--unlabelled",
         type=click.Choice(["auto", "ignore", "background"]),
@@ -77,6 +84,8 @@ def main() -> None:
 @click.option("--arch", type=click.Choice(list(SEGMENTERS)), default="fast")
 @click.option("--recipe", type=click.Choice(list(RECIPES)), default="default", help="Ours, or a paper's settings.")
 @click.option("--from", "start_from", type=PATH, help="Fine-tune this model, keeping its architecture and size.")
+@click.option("--teacher", type=PATH, help="Also learn from this model's masks; it may be a much larger one.")
+@click.option("--footage", type=PATH, help="Unlabelled video or photos for the --teacher to label.")
 @click.option(
     "--mix",
     default=SegmenterSettings.mix,
@@ -108,7 +117,7 @@ def inspector(data: Path, output: Path, overwrite: bool, as_json: bool, **settin
 @_model_options
 @click.option("--arch", type=click.Choice(["elm-lrf"]), default="elm-lrf")
 @_paper_options
-@click.option("--classes", callback=_list, help="The folders to learn, in class order; by default all.")
+@click.option("--classes", callback=name_list, help="The folders to learn, in class order; by default all.")
 def classifier(data: Path, output: Path, overwrite: bool, as_json: bool, **settings: Any) -> None:
     """Learn to sort whole pictures from DATA, which has a folder for each class."""
     _train(data, output, ClassifierSettings(**settings), overwrite, as_json)
@@ -153,7 +162,7 @@ def _train(data: Path, output: Path, settings: Settings, overwrite: bool, as_jso
 @click.option("-o", "--output", type=PATH, default="samples", help="The folder to write the pictures to.")
 @click.option("-n", "--count", type=_count_type, default=16, help="How many, over all classes.")
 @click.option("--size", type=Size(16, 8192), help="Any size and aspect, for a pyramid; by default its photo's.")
-@click.option("--classes", callback=_list, help="The classes to draw; by default all.")
+@click.option("--classes", callback=name_list, help="The classes to draw; by default all.")
 @click.option("--blend", is_flag=True, help="Go by steps from each class to the next (not for a pyramid).")
 @_seed_option
 @click.option("--overwrite", is_flag=True, help="Replace samples of the same seed.")
@@ -203,9 +212,19 @@ def check(data: Path, sheet: Path, as_json: bool, **labels: Any) -> None:
 @click.option("--every", type=Positive(), default=0.5, metavar="SECONDS", help="The time between samples.")
 @json_option
 def frames(video: Path, output: Path, every: float, as_json: bool) -> None:
-    """Sample frames from VIDEO, dropping near-duplicates."""
+    """Sample frames from VIDEO, or a folder of videos, dropping near-duplicates."""
+    from runtime.media.images import find_files
+    from runtime.media.video import VIDEO_SUFFIXES
     from train.datasets.video_frames import write_frames
 
-    kept, dropped = write_frames(video, output, every)
+    videos = find_files(video, VIDEO_SUFFIXES) if video.is_dir() else [video]
+    if not videos:
+        raise click.UsageError(f"{video} holds no videos")
+    # Recorders give the same names to each day's files.
+    counts = [
+        write_frames(one, output / one.parent.relative_to(video if video.is_dir() else one.parent), every)
+        for one in videos
+    ]
+    kept, dropped = map(sum, zip(*counts, strict=True))
     figures = {"output": output, "frames": kept, "duplicates": dropped}
     report(as_json, figures, [f"Wrote {kept} frames to {output}, and dropped {dropped} near-duplicates."])

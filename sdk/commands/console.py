@@ -108,3 +108,16 @@ def report(as_json: bool, figures: dict[str, Any], lines: list[str], passed: boo
     click.echo(to_json(figures) if as_json else "\n".join(lines))
     if not passed:
         raise click.exceptions.Exit(1)
+
+
+def name_list(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, ...] | None:
+    if value is None:
+        return None if param.name == "ignore" else ()
+    return () if value == "none" else tuple(re.split("[,\uff0c]", value))
+
+
+def number_list(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if value is None else tuple(map(float, re.split("[,\uff0c]", value.strip("[]() "))))
+    except ValueError:
+        raise click.BadParameter(f"{value!r} is not numbers like 0.45,0.45,0.45") from None

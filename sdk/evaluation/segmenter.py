@@ -113,7 +113,8 @@ def _classes(model: Segmenter, found: PhotoSet, photos: list[Photo]) -> Classes:
     known, listed = Classes.of_model(model.manifest), [line for line in found.class_list() if line.strip()]
     places = {label_key(name): index for index, name in enumerate(known.names)}
     names = [label_key(line.partition("=")[0]) for line in listed]
-    if not listed or names == list(places) or not set(names) <= set(places):
+    same = names == list(places) and not any("=" in line for line in listed)
+    if not listed or same or not set(names) <= set(places):
         return known
     counts = LabelCounts()
     for photo, (_, annotation) in read_all(Photo.read, photos, []):

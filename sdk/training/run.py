@@ -45,8 +45,9 @@ def train_model(
         with workspace.publishing() as staged:
             if trained.graph is None:
                 return write_folder(staged, trained.manifest, trained.files)
-            from export.package import write_model
+            from export.graph.from_torch import export_network
+            from export.model_folder import write_model
 
-            graphs = [*trained.pruned, trained.graph]
+            levels = [export_network(graph, trained.gate["frames"][0]) for graph in (*trained.pruned, trained.graph)]
             samples = trained.calibration, trained.gate
-            return write_model(staged, trained.manifest, graphs, *samples, trained.files, trained.scene)
+            return write_model(staged, trained.manifest, levels, *samples, trained.files, trained.scene)

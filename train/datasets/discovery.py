@@ -7,13 +7,16 @@ from pathlib import Path
 
 from runtime.errors import InputError
 from runtime.media.images import find_files, natural_key
-from train.datasets.formats import json_files, masks
+from train.datasets.formats import cvat, json_files, masks, roboflow, yolo
 from train.datasets.photos import NoLabelsError, PhotoSet, split_of
 
 # By what a message calls it, the function that adds a format's photos to a `PhotoSet`. The first to find any wins.
 FORMATS = {
-    "images/ beside masks/ with matching file names, as also in VOC and mmsegmentation": masks.find,
+    "images/ beside masks/ with matching file names, as also in VOC, mmsegmentation and CVAT": masks.find,
     "LabelMe or COCO JSON": json_files.find,
+    "CVAT XML": cvat.find,
+    "YOLO polygons": yolo.find,
+    "Roboflow's NAME_mask.png": roboflow.find,
 }
 
 
@@ -24,6 +27,11 @@ def find_photos(root: Path) -> PhotoSet:
     for find in FORMATS.values():
         if not found.photos:
             find(found)
+    if found.boxes_only and not found.photos:
+        raise InputError(
+            f"{found.boxes_only[0]}: has only boxes, and a segmenter needs each object's outline; "
+            "label with polygons or a brush, and export for segmentation"
+        )
     if not found.photos and not found.problems:
         raise NoLabelsError(f"{root}: no labelled photos; expected one of: {'; '.join(FORMATS)}")
     found.photos.sort(key=lambda photo: natural_key(photo.path))

@@ -27,10 +27,13 @@ class FrameCache:
         return self._length
 
     def append(self, array: np.ndarray) -> None:
+        self[self._length] = array
+
+    def __setitem__(self, index: int, array: np.ndarray) -> None:
         with self._lock:
-            self._file.seek(self._length * math.prod(self.shape))
+            self._file.seek(index * math.prod(self.shape))
             self._file.write(array.tobytes())
-            self._length += 1
+            self._length = max(self._length, index + 1)
 
     def __getitem__(self, index: int | np.integer) -> np.ndarray:
         array = np.empty(self.shape, np.uint8)

@@ -24,7 +24,7 @@ from train.datasets.photos import Photo
 from train.datasets.survey import input_size, survey_photos
 from train.settings import Labelling
 
-_INPUT_PIXELS = 320 * 192
+INPUT_PIXELS = 320 * 192
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ def load_labelled(
     directory: Path,
     say: Callable[[str], None],
     parent: Manifest | None = None,
+    pixels: int = INPUT_PIXELS,
 ) -> LabelledSet:
     """The same photos are held out whoever asks, so that no generator or scene is made from them."""
     found = find_photos(data)
@@ -68,7 +69,7 @@ def load_labelled(
     classes = _classes(survey.counts, list(labelling.classes) or found.class_list(), labelling, parent)
     say("\n".join(["Classes:", *classes.describe(survey.counts)]))
 
-    own = (parent.width, parent.height) if parent else input_size(*survey.sizes.most_common(1)[0][0], _INPUT_PIXELS)
+    own = (parent.width, parent.height) if parent else input_size(*survey.sizes.most_common(1)[0][0], pixels)
     shape = (*(size or own)[::-1], parent.channels if parent else 1 if survey.grey else 3)
     frames, labels, counts = FrameCache(shape, directory), FrameCache(shape[:2], directory), np.zeros(UNKNOWN + 1)
     photos = tqdm(survey.photos, "preparing", unit="photo", leave=False, disable=None)

@@ -14,15 +14,32 @@ import numpy as np
 from runtime.errors import InputError
 from train.datasets.annotation import MAX_CLASSES, UNLABELLED, Annotation, label_key
 
-MAX_JSON_BYTES = 2**30
+MAX_FILE_BYTES = 2**30
 MAX_CORNERS = 100_000
 
 
-def read_json(path: Path) -> Any:
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_JSON_BYTES // 2**20} MB; split it")
+def read_bytes(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB; split it")
+    return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
     try:
-        return json.loads(path.read_bytes())
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def polygon_area(corners: np.ndarray) -> float:
+    return cv2.contourArea(corners.clip(-1e9, 1e9).astype(np.float32)) if len(corners) >= 3 else 0
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path))
+    except InputError:
+        raise
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from error
     except (ValueError, RecursionError) as error:
@@ -68,7 +85,16 @@ class Canvas:
         if len(corners) >= 3:
             cv2.fillPoly(self.pixels, [np.rint(corners).astype(np.int32)], (value,))
 
-    def drawing(self, numbers: dict[str, int] | None = None) -> Annotation:
+    def exact_polygon(self, corners: np.ndarray, value: int) -> None:
+        """Only the pixels whose centres are inside. `polygon` takes the outline too, as LabelMe and CVAT do."""
+        left, top = np.floor(corners.min(0)).clip(0).astype(int).tolist()
+        right, bottom = np.ceil(corners.max(0)).clip(0).astype(int).tolist()
+        if (window := self.pixels[top:bottom, left:right]).size:
+            doubled = np.zeros((2 * window.shape[0], 2 * window.shape[1]), np.uint8)
+            cv2.fillPoly(doubled, [np.rint(2 * (corners - (left, top))).astype(np.int32)], (1,))
+            window[doubled[1::2, 1::2] > 0] = value
+
+    def annotation(self, numbers: dict[str, int] | None = None) -> Annotation:
         return Annotation(self.pixels, self._keys, numbers or {}, named=True)
 
 

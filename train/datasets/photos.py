@@ -10,18 +10,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
 
 import numpy as np
 
 from runtime.errors import InputError
 from runtime.media.images import read_image
 from train.datasets.annotation import Annotation
-from train.datasets.outlines import malformed, read_json
+from train.datasets.outlines import malformed, read_json, read_text
 
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), "val"
 )
-_CLASS_FILES = ("classes.txt", "class_names.txt", "labels.txt")
+_CLASS_FILES = ("classes.txt", "class_names.txt", "labels.txt", "obj.names", "labels/classes.txt")
 
 
 class NoLabelsError(InputError):
@@ -59,6 +60,13 @@ class PhotoSet:
     photos: list[Photo] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    boxes_only: list[Path] = field(default_factory=list)  # label files that have no outlines
+    listed_classes: list[str] = field(default_factory=list)  # by the format's own file, as `name=key`
+
+    @property
+    def homes(self) -> list[Path]:
+        """Where a file about the whole data set may be. A split's folder goes by the set that it is in."""
+        return [self.root, *([self.root.resolve().parent] if split_of([self.root.resolve().name]) else [])]
 
     def of(self, *splits: str) -> list[Photo]:
         """The photos of the first of `splits` that has any; "" stands for photos in no split."""
@@ -77,7 +85,8 @@ class PhotoSet:
     def locate(self, annotation: Path, written: str, split: str) -> Path:
         """The photo that an annotation file names. Only files inside the data folder count, wherever it points."""
         parts = PureWindowsPath(written).parts
-        candidates = self._by_name.get(parts[-1].casefold(), [])
+        name = parts[-1].casefold()
+        candidates = self._by_name.get(name) or self._by_name.get(unquote(name), [])  # web tools percent-encode it
         beside = os.path.normpath(annotation.parent.joinpath(*parts))
         strongest_first: tuple[Callable[[Path], bool], ...] = (
             lambda path: os.path.normpath(path) == beside,
@@ -97,16 +106,9 @@ class PhotoSet:
         self.notes += [f"{path}: has no labels, and is left out" for path in others]
 
     def class_list(self) -> list[str]:
-        """The lines of classes.txt, or of one of its usual other names."""
-        # A split's folder, given alone, goes by the list of the data set that it is in.
-        folders = [self.root, *([self.root.resolve().parent] if split_of([self.root.resolve().name]) else [])]
-        for path in (folder / name for folder in folders for name in _CLASS_FILES):
-            if path.is_file():
-                try:
-                    return path.read_text(encoding="utf-8-sig").splitlines()
-                except UnicodeDecodeError as error:
-                    raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-        return []
+        """The lines of classes.txt, or of one of its usual other names, or else what the format lists."""
+        paths = (folder / name for folder in self.homes for name in _CLASS_FILES)
+        return next((read_text(path).splitlines() for path in paths if path.is_file()), self.listed_classes)
 
 
 def split_of(names: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from runtime.errors import InputError, ModelError
-from runtime.folder import BUILD_FILES, BUILDS, MANIFEST, WEIGHTS, read_manifest, verify
+from runtime.folder import BUILD_FILES, BUILDS, GRAPH, MANIFEST, WEIGHTS, read_manifest, verify
 
 _OWN_FILES = re.compile(r"lock|staged|previous|checkpoint-\d+\.safetensors|.*\.partial.*")
 
@@ -33,7 +33,7 @@ class Workspace:
     def _check_destination(self) -> None:
         if not self.model.exists() or (self.model.is_dir() and not any(self.model.iterdir())):
             return
-        if not ((self.model / MANIFEST).exists() and (self.model / WEIGHTS).exists()):
+        if not ((self.model / MANIFEST).exists() and any((self.model / name).exists() for name in (WEIGHTS, GRAPH))):
             raise InputError(f"{self.model}: exists and is not a model folder; choose another place with -o")
         if not self.overwrite:
             raise InputError(f"{self.model}: already holds a model; choose another place with -o, or pass --overwrite")

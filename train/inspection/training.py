@@ -43,8 +43,8 @@ class InspectionTraining(TrainingTask):
 
     @classmethod
     @abstractmethod
-    def load_graph(cls, manifest: Manifest, weights: dict[str, Tensor]) -> nn.Module:
-        """The trained network of a model folder, in torch."""
+    def load_graph(cls, manifest: Manifest, weights: dict[str, Tensor] | None) -> nn.Module:
+        """The trained network of a model folder, in torch; or without `weights`, an untrained one."""
 
     @abstractmethod
     def default_length(self) -> tuple[float | None, int]:

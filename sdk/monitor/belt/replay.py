@@ -107,6 +107,7 @@ def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = F
         "camera": camera.name,
         "minutes": len(frames) / fps / 60,
         "unjudged_frames": len(everything) - len(frames),
+        "damaged_frames": sum(end - first for video in footage.videos for first, end in video.damaged),
         "threshold": current,
         "false_stops": len(stops),
         "false_stops_per_shift": len(stops) / shifts,

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from runtime.errors import InputError
-from train.datasets.annotation import Annotation, label_key
-from train.datasets.outlines import Canvas, check_size, malformed
+from runtime.media.images import natural_key
+from train.datasets.annotation import VOID, Annotation, label_key
+from train.datasets.outlines import Canvas, check_size, malformed, polygon_area
 from train.datasets.photos import Photo, PhotoSet, split_of
 
 
@@ -23,31 +24,51 @@ def read_coco(
     canvas = Canvas(width, height)
     with malformed(path, "COCO"):
         check_size(path, (image.get("width"), image.get("height")), width, height)
-        for annotation in sorted(annotations, key=lambda annotation: -_extent(annotation)):
-            value, outline = canvas.value(names[annotation["category_id"]]), annotation.get("segmentation")
-            if not outline:
-                raise ValueError(f"{image['file_name']} has a box with no outline; export it for segmentation")
-            if isinstance(outline, dict):
-                check_size(path, outline["size"][::-1], width, height)
-                canvas.pixels[decode_runs(outline["counts"], width, height)] = value
-            else:
-                for polygon in outline:
-                    canvas.polygon(canvas.points(polygon), value)
-        return canvas.drawing({label_key(name): int(number) for number, name in names.items()})
+        for annotation in annotations:
+            if not _parts(annotation):  # something is in this box, but nobody knows where
+                x, y, across, down = map(float, annotation["bbox"])
+                corners = canvas.points([x, y, x + across, y, x + across, y + down, x, y + down])
+                canvas.polygon(corners, canvas.value(VOID))
+        for annotation in sorted(annotations, key=lambda annotation: -sum(map(_area, _parts(annotation)))):
+            if (category := _id(annotation["category_id"])) not in names:
+                raise ValueError(f"category {category} is not among its categories")
+            for part in _parts(annotation):
+                if isinstance(part, dict):
+                    check_size(path, part["size"][::-1], width, height)
+                    canvas.pixels[decode_runs(part["counts"], width, height)] = canvas.value(names[category])
+                else:
+                    canvas.polygon(canvas.points(part), canvas.value(names[category]))
+        order = sorted(names, key=natural_key)
+        return canvas.annotation({label_key(names[category]): number for number, category in enumerate(order)})
 
 
-def _extent(annotation: dict[str, Any]) -> float:
-    outline = annotation.get("segmentation")
-    if isinstance(outline, dict):
-        return sum(_run_lengths(outline["counts"])[1::2])
-    parts = (np.array(part, float).reshape(-1, 2).clip(-1e9, 1e9) for part in outline or () if len(part) > 4)
-    return sum(cv2.contourArea(part.astype(np.float32)) for part in parts)
+def _id(value: Any) -> str:
+    """Converters write one id as 1, 1.0 or "1"."""
+    return str(value).strip().removesuffix(".0")
+
+
+def _parts(annotation: dict[str, Any]) -> list[Any]:
+    """Its polygons and run lengths. Converters leave out the outer list, or write a polygon as pairs."""
+    outline = annotation.get("segmentation") or []
+    if isinstance(outline, dict) or (outline and not isinstance(outline[0], list | dict)):
+        return [outline]
+    if outline and all(isinstance(part, list) and len(part) == 2 and not isinstance(part[0], list) for part in outline):
+        return [outline]
+    return [part for part in outline if part]
+
+
+def _area(part: Any) -> float:
+    if isinstance(part, dict):
+        return sum(_run_lengths(part["counts"])[1::2])
+    return polygon_area(np.array(part, float).reshape(-1, 2))
 
 
 def _run_lengths(counts: str | list[int]) -> list[int]:
     """The compact form holds 5 bits a character, low bits first, as differences from the run two back."""
     if not isinstance(counts, str):
         return counts
+    if counts.startswith("b'"):  # str() of pycocotools' bytes
+        counts = counts[2:-1].replace("\\\\", "\\")
     runs: list[int] = []
     number = shift = 0
     for code in counts.encode("ascii"):
@@ -71,14 +92,26 @@ def decode_runs(counts: str | list[int], width: int, height: int) -> np.ndarray:
 
 def add_photos(found: PhotoSet, path: Path, document: Any) -> None:
     with malformed(path, "COCO"):
-        split = found.split_at(path) or split_of([path.stem])
-        names = {category["id"]: category["name"] for category in document["categories"]}
+        if not any(map(_parts, document["annotations"])):  # also the captions and key points of a whole export
+            found.boxes_only += [path] * any("bbox" in annotation for annotation in document["annotations"])
+            return
+        split = found.split_at(path) or split_of(re.split(r"[-_. ]", path.stem))
+        names = {_id(category["id"]): category["name"] for category in document["categories"]}
+        images = {_id(image["id"]): image for image in document["images"]}
+        if len(images) < len(document["images"]):
+            raise ValueError("two images have the same id")
         annotations = defaultdict(list)
         for annotation in document["annotations"]:
-            annotations[annotation["image_id"]].append(annotation)
-        for image in (image for image in document["images"] if image["id"] in annotations):
-            draw = partial(read_coco, path, image, annotations[image["id"]], names)
+            annotations[_id(annotation["image_id"])].append(annotation)
+        if lost := annotations.keys() - images.keys():
+            found.notes.append(f"{path}: has labels for image {min(lost)}, which it does not list")
+        for key, image in images.items():
+            if key not in annotations:
+                continue
             try:
-                found.photos.append(Photo(found.locate(path, image["file_name"], split), path, split, draw))
+                photo = found.locate(path, image.get("file_name") or image["path"], split)
             except InputError as error:
                 found.problems.append(str(error))
+                continue
+            read = partial(read_coco, path, image, annotations[key], names)
+            found.photos.append(Photo(photo, path, split or found.split_at(photo), read))

@@ -41,7 +41,7 @@ def read_labelme(path: Path, width: int, height: int) -> Annotation:
                 _paste_bitmap(canvas.pixels, shape["mask"], *points.min(0).astype(int).tolist(), value=value)
             else:
                 raise ValueError(f"unknown shape type {kind!r}")
-    return canvas.drawing()
+    return canvas.annotation()
 
 
 def _paste_bitmap(pixels: np.ndarray, encoded: str, *corner: int, value: int) -> None:

@@ -14,6 +14,7 @@ from runtime.errors import InputError
 from runtime.media.images import open_image
 from runtime.metrics import count_values, runs_of
 from train.datasets.annotation import MAX_CLASSES, UNLABELLED, VOID, Annotation, colour_key
+from train.datasets.formats.labelmap import LABELMAP, read_labelmap
 from train.datasets.photos import Photo, PhotoSet, split_of
 
 _MAX_EDGE_VALUES = 8
@@ -68,7 +69,7 @@ def _from_values(path: Path, image: Image.Image) -> Annotation:
     return Annotation(pixels, [colour_key(*colour[:3]) if colour[3] else UNLABELLED for colour in colours])
 
 
-def _read_photo_mask(path: Path, width: int, height: int) -> Annotation:
+def read_photo_mask(path: Path, width: int, height: int) -> Annotation:
     return read_mask(path)
 
 
@@ -95,5 +96,10 @@ def find(found: PhotoSet) -> None:
             found.problems.append(f"{paths[0]}: shares its name, and so its mask, with {paths[1].name}; rename one")
         else:
             mask = min(candidates)[1]
-            found.photos.append(Photo(paths[0], mask, split_of(key[:-1]), partial(_read_photo_mask, mask)))
+            found.photos.append(Photo(paths[0], mask, split_of(key[:-1]), partial(read_photo_mask, mask)))
     found.notes += [f"{min(candidates)[1]}: has no photo, and is left out" for candidates in masks.values()]
+    if found.photos:
+        mask = found.photos[0].label_path
+        labelmaps = (found.root / folder / LABELMAP for folder in mask.relative_to(found.root).parents)
+        if labelmap := next(filter(Path.is_file, labelmaps), None):
+            found.listed_classes = read_labelmap(labelmap, mask)

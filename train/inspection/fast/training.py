@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -47,6 +48,7 @@ _GAINS = (0.1, 0.05)
 
 
 class FastInspectorTraining(InspectionTraining):
+    network_type: ClassVar[type[AnomalyNetwork]] = AnomalyNetwork
     network: AnomalyNetwork
     graph: AnomalyGraph
     spare_cores = 1
@@ -56,7 +58,7 @@ class FastInspectorTraining(InspectionTraining):
         if settings.encoder_weights == "none":
             run.say("Without pretrained weights the frozen encoder is random, and the inspector will be much weaker.")
         self._inside = frames.inside
-        self.network = AnomalyNetwork(frames.normal.shape[2], settings.encoder_weights)
+        self.network = self.network_type(frames.normal.shape[2], settings.encoder_weights)
         self.graph = AnomalyGraph(self.network, torch.from_numpy(self._inside)).to(self.device)
         self.graph.to(memory_format=torch.channels_last)
         trainable = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
@@ -69,8 +71,10 @@ class FastInspectorTraining(InspectionTraining):
         return settings.size or input_size(width, height, _INPUT_PIXELS)
 
     @classmethod
-    def load_graph(cls, manifest: Manifest, weights: dict[str, Tensor]) -> AnomalyGraph:
-        (network := AnomalyNetwork(manifest.channels)).load_state_dict(weights)
+    def load_graph(cls, manifest: Manifest, weights: dict[str, Tensor] | None) -> AnomalyGraph:
+        network = cls.network_type(manifest.channels)
+        if weights:
+            network.load_state_dict(weights)
         inside = torch.from_numpy(Region(manifest.region).mask(manifest.width, manifest.height))
         return AnomalyGraph(network, inside).eval()
 

@@ -49,10 +49,10 @@ class GanomalyTraining(InspectionTraining):
         return SIDE, SIDE
 
     @classmethod
-    def load_graph(cls, manifest: Manifest, weights: dict[str, Tensor]) -> GanomalyGraph:
+    def load_graph(cls, manifest: Manifest, weights: dict[str, Tensor] | None) -> GanomalyGraph:
         inside = torch.from_numpy(Region(manifest.region).mask(manifest.width, manifest.height))
         graph = GanomalyGraph(Generator(manifest.channels, cls.light), inside)
-        graph.load_state_dict(weights, strict=False)  # which also has the discriminator's
+        graph.load_state_dict(weights or {}, strict=False)  # which also has the discriminator's
         return graph.eval()
 
     def default_length(self) -> tuple[None, int]:
