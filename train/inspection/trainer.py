@@ -33,7 +33,7 @@ from train.inspection.frames import load_frames
 from train.inspection.training import InspectionTraining
 from train.settings import INSPECTORS, InspectorSettings
 
-_TRIES, _TRIAL_FRAMES = 50, 100  # for each test object, and the held-out frames that they are drawn on
+_TRIAL_FRAMES = 100  # the held-out frames that the test objects are drawn on
 
 
 def train_inspector(data: Path, settings: InspectorSettings, run: TrainingRun) -> TrainingResult | None:
@@ -64,7 +64,7 @@ def train_inspector(data: Path, settings: InspectorSettings, run: TrainingRun) -
     rate = settings.false_alarm_rate or (VIDEO_RATE if frames.fps else PHOTO_RATE)
     painter = BeltPainter(Region(frames.region), width, height)
     clean = list(frames.normal.stack(subsample(frames.held_out[~outliers(scores)], _TRIAL_FRAMES)))
-    trial = Trial.run(task.heat, painter, clean, _TRIES, Optics(frames.blur))
+    trial = Trial.run(task.heat, painter, clean, task.tries, Optics(frames.blur))
     threshold = choose_threshold(trial.levels, scores, rate, real_time=(frames.fps or 0) >= REAL_TIME_FPS)
     thresholds = {"alarm": threshold, "typical": float(np.median(scores))}
     metrics = {
@@ -115,7 +115,7 @@ def train_inspector(data: Path, settings: InspectorSettings, run: TrainingRun) -
 def _unusual_frames(task: InspectionTraining, threshold: float) -> tuple[np.ndarray, list[str]]:
     """A sheet of the highest-scoring normal frames, trained on or held out, and a warning if they stand far out."""
     frames = task.frames
-    indices = np.r_[frames.train, frames.held_out]
+    indices = np.r_[subsample(frames.train, task.most_ranked), subsample(frames.held_out, task.most_ranked)]
     scores = task.scores(frames.normal[index] for index in indices)
 
     def frame_at(position: int) -> tuple[np.ndarray, np.ndarray, str]:

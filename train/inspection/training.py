@@ -16,7 +16,7 @@ from runtime.metrics import RocCurve
 from train.augment.anomalies import add_anomaly
 from train.engine.loop import TrainingRun
 from train.engine.task import TrainingTask
-from train.inspection.frames import InspectionFrames
+from train.inspection.frames import MOST_FRAMES, InspectionFrames
 from train.settings import InspectorSettings
 
 _VALIDATION_FRAMES = 48
@@ -27,6 +27,8 @@ class InspectionTraining(TrainingTask):
     # Synthetic anomalies are only a stand-in for real ones, so they overrule the end of training only by a wide margin.
     tolerance = 0.05
     graph: nn.Module
+    tries = 50  # of each test object
+    most_ranked = MOST_FRAMES  # of the training frames, for the sheet of unusual ones
 
     def __init__(self, frames: InspectionFrames, run: TrainingRun, settings: InspectorSettings) -> None:
         self.frames, self.device = frames, run.processes.device

@@ -143,6 +143,15 @@ def test_a_rotated_cvat_ellipse_turns_clockwise(tmp_path):
     assert (pixels[150, 250], pixels[50, 250]) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("export", "name", "text"),
+    [("cvat masks", "labelmap.txt", "rock:250;50;83::"), ("roboflow masks", "train/_classes.csv", "coal,1")],
+)
+def test_a_bad_line_in_a_list_of_classes_is_named(tmp_path, export, name, text):
+    data = write(tmp_path / "data", EXPORTS[export] | {name: text})
+    assert f"line 1 is {text!r}" in run("coal-train", "check", data, "--sheet", tmp_path / "s.png", code=2).stderr
+
+
 def test_the_real_yolo_set(public_data, tmp_path):
     figures = report("coal-train", "check", public_data / "belt-camera", "--sheet", tmp_path / "sheet.png")
     assert (figures["splits"], list(figures["class_shares"])) == ({"train": 266, "val": 47}, ["background", "belt"])

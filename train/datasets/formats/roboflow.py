@@ -6,8 +6,9 @@ import csv
 from functools import partial
 from pathlib import Path
 
+from runtime.errors import InputError
 from train.datasets.formats.masks import read_photo_mask
-from train.datasets.outlines import malformed, read_text
+from train.datasets.outlines import read_text
 from train.datasets.photos import Photo, PhotoSet
 
 _CLASSES = "_classes.csv"
@@ -31,9 +32,16 @@ def find(found: PhotoSet) -> None:
 
 
 def _read_classes(path: Path) -> list[str]:
-    with malformed(path, "Roboflow class"):
-        # A spreadsheet may have saved it with its own separator.
-        lines = [line.replace(";", ",").replace("\t", ",") for line in read_text(path).splitlines()]
-        rows = [row for row in csv.reader(lines, skipinitialspace=True) if any(cell.strip() for cell in row)]
-        rows = rows[not rows[0][0].strip().isdecimal() :]
-        return [f"{row[1].strip()}={int(row[0])}" for row in sorted(rows, key=lambda row: int(row[0]))]
+    # A spreadsheet may have saved it with its own separator.
+    lines = [line.replace(";", ",").replace("\t", ",") for line in read_text(path).splitlines()]
+    names = {}
+    for number, line in enumerate(lines, 1):
+        cells = [cell.strip() for cell in next(csv.reader([line.replace("\0", "")], skipinitialspace=True), [])]
+        if not any(cells) or cells[0].casefold() == "pixel value":
+            continue
+        if len(cells) < 2 or not cells[0].isdecimal() or not cells[1] or int(cells[0]) in names:
+            raise InputError(
+                f"{path}: line {number} is {line!r}; each must be a new pixel value and a class, like 1,coal"
+            )
+        names[int(cells[0])] = cells[1]
+    return [f"{name}={value}" for value, name in sorted(names.items())]

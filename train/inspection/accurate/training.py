@@ -23,6 +23,7 @@ _GAIN = 0.1  # on the score's scale, of the deviation of normal frames' peaks; t
 class AccurateInspectorTraining(FastInspectorTraining):
     network_type = MemoryAnomalyNetwork
     network: MemoryAnomalyNetwork
+    tries, most_ranked = 20, 200  # since each frame takes a tenth of a second on a CPU
 
     def __init__(self, frames: InspectionFrames, run: TrainingRun, settings: InspectorSettings) -> None:
         super().__init__(frames, run, settings)
