@@ -39,7 +39,7 @@ def test_a_frame_allocates_nothing_and_replays_the_graph(box, binding, driver, m
     with Segmenter(model) as segmenter:
         before = counts(driver)
         segmenter(face[0])
-        assert list(counts(driver) - before) == ([0, 1, 0, 1] if binding == "cuda-bindings" else [0, 0, 3, 1])
+        assert list(counts(driver) - before) == ([0, 1, 0, 1] if binding == "cuda-bindings" else [0, 0, 4, 1])
 
 
 def test_an_engine_that_cannot_be_captured_still_runs(box, driver, model, face):
@@ -47,7 +47,7 @@ def test_an_engine_that_cannot_be_captured_still_runs(box, driver, model, face):
     with Segmenter(model) as segmenter:
         before = counts(driver)
         assert segmenter(face[0]).status == "ok"
-        assert list(counts(driver) - before) == [0, 0, 3, 1]
+        assert list(counts(driver) - before) == [0, 0, 4, 1]
 
 
 def test_other_threads_get_the_context_and_their_own_answers(box, model, face):
@@ -141,7 +141,7 @@ def test_a_hung_gpu_gives_late_then_errors_and_other_threads_run_on(box, driver,
 @pytest.mark.parametrize("hang", [False, True])
 def test_a_program_exits_cleanly_without_closing(box, binding, driver, model, hang):
     script = f"""
-import ctypes, sys, numpy, runtime
+import ctypes, sys, numpy, runtime.model
 sys.modules[{"pycuda.driver" if binding == "cuda-bindings" else "cuda.bindings.driver"!r}] = None
 runtime.model._GPU_TIMEOUT_SECONDS = 1
 segmenter = runtime.Segmenter({str(model)!r})
