@@ -30,6 +30,12 @@ class Preprocessing:
     bgr: bool = False
     scale: float = 1 / 255
 
+    @classmethod
+    def imagenet(cls, bgr: bool = False, pixel_range: int = 1) -> Preprocessing:
+        order = -1 if bgr else 1
+        mean, std = (tuple(pixel_range * value for value in one[::order]) for one in (IMAGENET_MEAN, IMAGENET_STD))
+        return cls(mean, std, bgr, pixel_range / 255)
+
     def gain_and_offset(self, channels: int) -> tuple[np.ndarray, np.ndarray]:
         mean, std = (np.resize(one, 3) if channels == 3 else np.mean([one], 1) for one in (self.mean, self.std))
         return (self.scale / std).astype(np.float32), (-mean / std).astype(np.float32)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from export.graph.foreign import IMAGENET_MEAN, IMAGENET_STD, ForeignNetwork, Preprocessing
+from export.graph.foreign import ForeignNetwork, Preprocessing
 from export.graph.foreign_file import read_graph
 from export.model_folder import Exported, write_model
 from runtime.errors import InputError
@@ -79,18 +79,14 @@ def _preprocessing(
 ) -> Preprocessing:
     if pixel_range not in (1, 255):
         raise InputError(f"pixel_range must be 1 or 255; got {pixel_range!r}")
-    usual_mean, usual_std = (
-        np.multiply(one[:: -1 if bgr else 1], pixel_range) for one in (IMAGENET_MEAN, IMAGENET_STD)
-    )
-    means, stds = (
-        np.array(usual_mean if mean is None else mean, float),
-        np.array(usual_std if std is None else std, float),
-    )
+    usual = Preprocessing.imagenet(bgr, pixel_range)
+    means = np.array(usual.mean if mean is None else mean, float)
+    stds = np.array(usual.std if std is None else std, float)
     if {means.size, stds.size} - {1, 3} or not np.isfinite([*means, *stds]).all() or stds.min() <= 0:
         raise InputError("--mean and --std each take one number or three, and a deviation is above 0")
     if pixel_range == 1 and means.max() > 1:
         raise InputError(f"a mean of {means.max():g} is for pixels from 0 to 255; add --range 255")
-    return Preprocessing(tuple(means.tolist()), tuple(stds.tolist()), bgr, pixel_range / 255)
+    return Preprocessing(tuple(means.tolist()), tuple(stds.tolist()), bgr, usual.scale)
 
 
 def _as_onnx(network: Any, size: tuple[int, int] | None) -> Any:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from export.graph.foreign import IMAGENET_MEAN, IMAGENET_STD, ForeignNetwork, Preprocessing
+from export.graph.foreign import ForeignNetwork, Preprocessing
 from runtime.errors import CheckError
 from runtime.media.footage import subsample
 from runtime.metrics import Confusion
@@ -51,7 +51,7 @@ def _alternatives(given: Preprocessing) -> Iterator[tuple[str, Preprocessing]]:
     swapped = replace(given, bgr=not given.bgr, mean=given.mean[::-1], std=given.std[::-1])
     yield f"the colour order: try {'without' if given.bgr else 'with'} --bgr", swapped
     scalings = {
-        "without --mean, --std and --range": Preprocessing(IMAGENET_MEAN, IMAGENET_STD, given.bgr),
+        "without --mean, --std and --range": Preprocessing.imagenet(given.bgr),
         "--mean 0 --std 1": Preprocessing((0,), (1,), given.bgr),
         "--mean 0.5 --std 0.5": Preprocessing((0.5,), (0.5,), given.bgr),
         "--range 255 --mean 0 --std 1": Preprocessing((0,), (1,), given.bgr, scale=1),
