@@ -28,14 +28,25 @@ def add_taught_frames(labelled: LabelledSet, teacher: Path, footage: Path | None
         table = _class_table(model, labelled.classes.names)
         for picture in tqdm(_pictures(labelled, footage), "teaching", unit="frame", leave=False, disable=None):
             frame = prepare(picture, np.empty(shape, np.uint8))
-            if alike(held_out, thumbnail(frame)).any() or (result := model(picture)).status != "ok":
+            if alike(held_out, thumbnail(frame)).any() or (mask := _sure_mask(model, picture)) is None:
                 continue
-            mask = np.where(result.confidence >= _SURE, table[result.mask], np.uint8(UNKNOWN))
+            mask = table[mask]
             labelled.frames.append(frame)
             labelled.labels.append(resize_mask(mask, shape[1], shape[0]))
     if len(labelled.frames) == first:
         raise InputError(f"{teacher}: can label none of these frames; they are dark, or not the scene that it knows")
     return np.arange(first, len(labelled.frames))
+
+
+def _sure_mask(teacher: Segmenter, picture: np.ndarray) -> np.ndarray | None:
+    """A teacher of few photos is confident even where it is wrong, but there it often differs for the mirror image."""
+    result, mirrored = teacher(picture), teacher(np.ascontiguousarray(picture[:, ::-1]))
+    if result.status != "ok":
+        return None
+    sure = result.confidence >= _SURE
+    if mirrored.status == "ok":
+        sure &= result.mask == mirrored.mask[:, ::-1]
+    return np.where(sure, result.mask, np.uint8(UNKNOWN))
 
 
 def _pictures(labelled: LabelledSet, footage: Path | None) -> Iterator[np.ndarray]:
@@ -52,4 +63,6 @@ def _class_table(teacher: Segmenter, names: list[str]) -> np.ndarray:
             f"{teacher.folder.path}: has the classes {', '.join(teacher.classes)}, and the labels have "
             f"{', '.join(names)}; train both with the same --classes"
         )
-    return np.array([places[label_key(name)] for name in teacher.classes], np.uint8)
+    table = np.full(UNKNOWN + 1, UNKNOWN, np.uint8)
+    table[: len(teacher.classes)] = [places[label_key(name)] for name in teacher.classes]
+    return table

@@ -52,6 +52,7 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: TrainingRun) -
     taught = add_taught_frames(labelled, settings.teacher, settings.footage) if settings.teacher else np.empty(0, int)
     mix_in(labelled, settings)
     classes, frames, train, held_out = labelled.classes, labelled.frames, labelled.train, labelled.held_out
+    real = np.r_[np.union1d(train, held_out), taught]  # all that show what the scene looks like
     height, width, channels = frames.shape
     torch.manual_seed(settings.seed)
     network = create_segmenter(arch, channels, len(classes.names), "none" if parent else settings.encoder_weights)
@@ -91,7 +92,7 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: TrainingRun) -
         width,
         height,
         channels,
-        asdict(Visibility.fit(frames[index] for index in subsample(np.union1d(train, held_out), 256))),
+        asdict(Visibility.fit(frames[index] for index in subsample(real, 256))),
         classes=classes.names,
         colours=classes.colours,
         labelling=classes.labelling,
@@ -111,5 +112,5 @@ def train_segmenter(data: Path, settings: SegmenterSettings, run: TrainingRun) -
     levels = len(getattr(network, "heads", ()))
     pruned: list[nn.Module] = [SegmenterGraph(network, level) for level in range(levels - 1)]
     files = run_files(network, progress, task.metric)
-    scene = partial(scene_variants, frames, np.union1d(train, held_out))
+    scene = partial(scene_variants, frames, real)
     return TrainingResult(manifest, SegmenterGraph(network), samples(train), samples(held_out), files, scene, pruned)
