@@ -68,6 +68,7 @@ class Labelling(Settings):
     classes: tuple[str, ...] = ()
     ignore: tuple[str, ...] | None = None
     unlabelled: str = "auto"
+    separate: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

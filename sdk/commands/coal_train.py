@@ -92,6 +92,9 @@ def main() -> None:
     metavar="auto|none|real|FOLDER",
     help="Also learn from scenes of real textures (auto: with few photos) or a generator's, or a folder of scenes.",
 )
+@click.option(
+    "--separate", callback=name_list, help="Classes, such as lumps, whose touching outlines are to be told apart."
+)
 @_label_options
 def segmenter(data: Path, output: Path, overwrite: bool, as_json: bool, **settings: Any) -> None:
     """Learn where coal and rock are from the labelled photos in DATA (10 minutes by default)."""

@@ -22,6 +22,7 @@ class Annotation:
     keys: list[str]
     numbers: dict[str, int] = field(default_factory=dict)  # where the file itself numbers its keys
     named: bool = False
+    polygons: list[tuple[str, np.ndarray]] = field(default_factory=list)  # keys and corners, as they were drawn
 
     @cached_property
     def counts(self) -> dict[str, int]:

@@ -33,9 +33,11 @@ class LabelCounts:
     numbers: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # as the files number their keys
     first_file: dict[str, Path] = field(default_factory=dict)
     named: bool = False
+    outlined: set[str] = field(default_factory=set)  # the keys that have polygons
 
     def add(self, annotation: Annotation, path: Path) -> None:
         self.named |= annotation.named
+        self.outlined |= {key for key, _ in annotation.polygons}
         for key, count in annotation.counts.items():
             self.pixels[key] += count
             self.first_file.setdefault(key, path)

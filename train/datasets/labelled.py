@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from train.datasets.discovery import find_photos
 from train.datasets.duplicates import group_neighbours, hold_out
 from train.datasets.frame_cache import FrameCache
 from train.datasets.photos import Photo
+from train.datasets.separation import classes_to_separate, part_touching
 from train.datasets.survey import input_size, survey_photos
 from train.settings import Labelling
 
@@ -68,12 +69,13 @@ def load_labelled(
         say(f"{found.notes[0]} ({len(found.notes)} such; `coal-train check` lists them)")
     classes = _classes(survey.counts, list(labelling.classes) or found.class_list(), labelling, parent)
     say("\n".join(["Classes:", *classes.describe(survey.counts)]))
+    separate = classes_to_separate(classes, labelling.separate, survey.counts)
 
     own = (parent.width, parent.height) if parent else input_size(*survey.sizes.most_common(1)[0][0], pixels)
     shape = (*(size or own)[::-1], parent.channels if parent else 1 if survey.grey else 3)
     frames, labels, counts = FrameCache(shape, directory), FrameCache(shape[:2], directory), np.zeros(UNKNOWN + 1)
     photos = tqdm(survey.photos, "preparing", unit="photo", leave=False, disable=None)
-    for _, future in read_ahead(lambda photo: prepare_photo(photo, classes, shape), photos):
+    for _, future in read_ahead(lambda photo: prepare_photo(photo, classes, shape, separate), photos):
         frame, mask = future.result()
         frames.append(frame)
         labels.append(mask)
@@ -83,9 +85,13 @@ def load_labelled(
     return LabelledSet(classes, frames, labels, counts[: len(classes.names)], real[~held_out], real[held_out], scenes)
 
 
-def prepare_photo(photo: Photo, classes: Classes, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def prepare_photo(
+    photo: Photo, classes: Classes, shape: tuple[int, ...], separate: Sequence[int] = ()
+) -> tuple[np.ndarray, np.ndarray]:
     image, annotation = photo.read()
     mask = resize_mask(classes.indices(annotation, photo.label_path), shape[1], shape[0])
+    if separate:
+        part_touching(mask, annotation, classes, separate)
     return prepare(image, np.empty(shape, np.uint8)), mask
 
 

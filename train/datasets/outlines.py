@@ -62,6 +62,7 @@ class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.pixels = np.zeros((height, width), np.uint8)
         self._keys = [UNLABELLED]
+        self._polygons: list[tuple[str, np.ndarray]] = []
 
     def value(self, label: object) -> int:
         key = label_key(label)
@@ -83,6 +84,7 @@ class Canvas:
 
     def polygon(self, corners: np.ndarray, value: int) -> None:
         if len(corners) >= 3:
+            self._polygons.append((self._keys[value], corners))
             cv2.fillPoly(self.pixels, [np.rint(corners).astype(np.int32)], (value,))
 
     def exact_polygon(self, corners: np.ndarray, value: int) -> None:
@@ -90,12 +92,13 @@ class Canvas:
         left, top = np.floor(corners.min(0)).clip(0).astype(int).tolist()
         right, bottom = np.ceil(corners.max(0)).clip(0).astype(int).tolist()
         if (window := self.pixels[top:bottom, left:right]).size:
+            self._polygons.append((self._keys[value], corners))
             doubled = np.zeros((2 * window.shape[0], 2 * window.shape[1]), np.uint8)
             cv2.fillPoly(doubled, [np.rint(2 * (corners - (left, top))).astype(np.int32)], (1,))
             window[doubled[1::2, 1::2] > 0] = value
 
     def annotation(self, numbers: dict[str, int] | None = None) -> Annotation:
-        return Annotation(self.pixels, self._keys, numbers or {}, named=True)
+        return Annotation(self.pixels, self._keys, numbers or {}, named=True, polygons=self._polygons)
 
 
 def check_size(path: Path, stated: tuple[Any, Any], width: int, height: int) -> None:
