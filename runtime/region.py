@@ -45,6 +45,10 @@ class Region:
         x1, y1 = min(round(self._low[0] * width), width - 1), min(round(self._low[1] * height), height - 1)
         return x1, y1, max(round(self._high[0] * width), x1 + 1), max(round(self._high[1] * height), y1 + 1)
 
+    def within_box(self, box: Sequence[float]) -> list[float]:
+        """x1, y1, x2, y2 as shares of the frame, turned into shares of the polygon's own box."""
+        return [(value - self._low[axis % 2]) / self.extent[axis % 2] for axis, value in enumerate(box)]
+
     def crop(self, frame: np.ndarray) -> np.ndarray:
         x1, y1, x2, y2 = self.box(frame.shape[1], frame.shape[0])
         return frame[y1:y2, x1:x2]

@@ -17,10 +17,37 @@ from runtime.sensitivity.pieces import Piece
 from sdk.conformance import check_conformance
 from sdk.evaluation.inspector import evaluate_inspector
 from sdk.evaluation.segmenter import evaluate_segmenter
+from sdk.monitor.belt.drawing import draw_profile
+from sdk.monitor.profile import Belt
 from sdk.training.run import train_model
 from train.networks.encoder import WeightsError
 from train.settings import InspectorSettings, SegmenterSettings
-from train.simulation import belt, face
+from train.simulation import belt, face, labelled_belt
+
+_SITE = f"""[modbus]
+port = 5020
+
+[[camera]]
+name = "simulated belt"
+model = "belt"
+source = "belts/live.mp4"
+loop = true
+
+[camera.belt]
+width_mm = {labelled_belt.WIDTH_MM}
+
+[camera.profile]
+model = "belt-profile"
+hazards = ["plank"]
+limits.drift = {{ warn = 60, stop = 120 }}
+limits.load = {{ warn = 0.8 }}
+
+[[camera]]
+name = "simulated face"
+model = "face"
+source = "faces/live.mp4"
+loop = true
+"""
 
 
 def _train_and_build(data: Path, model: Path, settings: SegmenterSettings | InspectorSettings) -> None:
@@ -65,21 +92,32 @@ def _belt(folder: Path, minutes: float) -> str:
     return f"Simulated belt: {decisions}; {_latency(model)}; see {folder / 'belt.jpg'}"
 
 
+def _profile(folder: Path, minutes: float) -> str:
+    data, model = folder / "belts" / "labelled", folder / "belt-profile"
+    labelled_belt.write_labelled_belt(data, 60, seed=0, things=[None, "plank", "plank"])
+    _train_and_build(data, model, SegmenterSettings(minutes=minutes))
+    scene = labelled_belt.LabelledBelt(seed=1)
+    scene.drift = 0.1
+    with Segmenter(model) as segmenter:
+        measure = Belt(segmenter.classes, hazards=["plank"], width_mm=labelled_belt.WIDTH_MM, position=0.5)
+        found = measure.profile(segmenter(frame := next(scene)).mask)
+        truth = measure.profile(scene.labels)
+    write_image(folder / "profile.jpg", draw_profile(found, False, frame))
+    figures = f"drift {found.drift:.0f} mm (truly {truth.drift:.0f}), load {found.load:.0%} ({truth.load:.0%})"
+    return f"Simulated belt's profile: {figures}; see {folder / 'profile.jpg'}"
+
+
 def _site(folder: Path) -> str:
     face.write_face_video(folder / "faces" / "live.mp4", 12, seed=2)
     belt.write_belt_video(folder / "belts" / "live.mp4", 16, seed=2, objects={10: Piece("plank", "bright")})
-    cameras = "".join(
-        f'\n[[camera]]\nname = "simulated {name}"\nmodel = "{name}"\nsource = "{name}s/live.mp4"\nloop = true\n'
-        for name in ("belt", "face")
-    )
     if not (folder / "site.toml").exists():  # it may have been edited
-        (folder / "site.toml").write_text(f"[modbus]\nport = 5020\n{cameras}", encoding="utf-8")
+        (folder / "site.toml").write_text(_SITE, encoding="utf-8")
     program = Path(sys.executable).with_name("coal-run")
     return f"To watch both live, run `{program} monitor {folder / 'site.toml'}` and open http://127.0.0.1:8420/"
 
 
 def main(folder: Path = Path("demo"), minutes: float = 0.6) -> None:
-    print("", _face(folder, minutes), _belt(folder, minutes), _site(folder), sep="\n")
+    print("", _face(folder, minutes), _belt(folder, minutes), _profile(folder, minutes), _site(folder), sep="\n")
 
 
 if __name__ == "__main__":

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from runtime import Classification, Classifier, Inspection, Inspector, Segmentation, Segmenter
+from runtime import Classification, Classifier, InputError, Inspection, Inspector, Segmentation, Segmenter
 from runtime.media.images import as_bgr, encode_mask
 from runtime.media.overlays import inspection_overlay, mask_overlay
 from runtime.media.sheets import caption
@@ -17,6 +19,12 @@ from runtime.metrics import count_values
 from runtime.model import Model
 from runtime.sensitivity.pieces import PIECES
 from runtime.sensitivity.trial import ESSENTIAL_KINDS, PLAIN_TONES
+from sdk.monitor.belt.drawing import draw_profile
+from sdk.monitor.belt.roles import shows_a_belt
+from sdk.monitor.profile import Belt, Profile
+
+if TYPE_CHECKING:
+    from sdk.monitor.config import CameraConfig
 
 Evaluation = tuple[dict[str, Any], list[str]]  # for --json, and as lines of text
 _FINGERPRINT_STEP = 16
@@ -47,6 +55,10 @@ class Task(ABC):
     def fingerprint(self, result: Any) -> np.ndarray:
         """A few numbers that change if the answer does. It reads the parts of the result that a caller would."""
 
+    def heed(self, camera: CameraConfig) -> None:
+        """Describe frames as this camera of the monitor would."""
+        raise InputError("--config is for a segmenter over a belt")
+
     def acceptance_checks(self, frames: list[np.ndarray]) -> list[tuple[str, bool, str]]:
         """Conformance checks of this task's own: the name, whether it passed, and the detail."""
         return []
@@ -54,6 +66,18 @@ class Task(ABC):
 
 class SegmenterTask(Task):
     model: Segmenter
+
+    def __init__(self, model: Segmenter) -> None:
+        super().__init__(model)
+        self._belt = Belt(model.classes) if shows_a_belt(model.classes) else None
+        self._levels: Callable[[Profile], Mapping[str, str]] | None = None
+
+    def heed(self, camera: CameraConfig) -> None:
+        from sdk.monitor.belt.limits import levels_at_once
+        from sdk.monitor.belt.profiler import configured_belt
+
+        self._belt = configured_belt(camera, self.model.classes)
+        self._levels = partial(levels_at_once, camera.profile) if camera.profile else None
 
     def evaluate(self, data: Path, split: str | None, report: Path | None) -> Evaluation:
         from sdk.evaluation.segmenter import evaluate_segmenter
@@ -66,7 +90,12 @@ class SegmenterTask(Task):
         if result.status != "ok":
             caption(overlay, f"unknown: {result.status}")
         shares = {name: round(counts[index] / result.mask.size, 5) for index, name in enumerate(self.model.classes)}
-        return Prediction({"shares": shares}, overlay, encode_mask(result.mask, colours))
+        record: dict[str, Any] = {"shares": shares}
+        if self._belt:
+            profile = self._belt.profile(result.mask)
+            record |= {"profile": profile.to_dict()} | ({"levels": self._levels(profile)} if self._levels else {})
+            draw_profile(profile, self._belt.sideways, overlay)
+        return Prediction(record, overlay, encode_mask(result.mask, colours))
 
     def fingerprint(self, result: Segmentation) -> np.ndarray:
         return result.mask[::_FINGERPRINT_STEP, ::_FINGERPRINT_STEP].copy()

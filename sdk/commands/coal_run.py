@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,6 +21,9 @@ from sdk.commands.console import (
     say,
 )
 
+if TYPE_CHECKING:
+    from sdk.monitor.config import CameraConfig, Config
+
 _runtime_options = options(
     click.option("--backend", type=click.Choice(TARGETS), default="auto"),
     click.option("--precision", type=click.Choice(["auto", *PRECISIONS]), default="auto"),
@@ -28,6 +31,17 @@ _runtime_options = options(
     click.option("--threshold", type=Positive(), help="For an inspector: alarm above this score, not the model's own."),
     json_option,
 )
+_camera_option = click.option("--camera", help="The camera's name, if the config has several.")
+
+
+def _load_camera(config: Path, name: str | None) -> tuple[Config, CameraConfig]:
+    from sdk.monitor.config import load_config
+
+    site = load_config(config)
+    chosen = [one for one in site.camera if name in (None, one.name)]
+    if len(chosen) != 1:
+        raise click.UsageError(f"give --camera as one of {', '.join(one.name for one in site.camera)}")
+    return site, chosen[0]
 
 
 @click.group(cls=Program)
@@ -40,14 +54,28 @@ def main() -> None:
 @click.argument("source", type=PATH)
 @click.option("-o", "--output", type=PATH, default="out", help="The folder for masks, overlays and results.jsonl.")
 @click.option("--labelme", is_flag=True, help="Also write LabelMe files to correct, least certain first.")
+@click.option("--config", type=PATH, help="Measure a belt by the classes, sizes and limits in this monitor config.")
+@_camera_option
 @_runtime_options
-def predict(model: Path, source: Path, output: Path, labelme: bool, as_json: bool, **runtime: Any) -> None:
+def predict(
+    model: Path,
+    source: Path,
+    output: Path,
+    labelme: bool,
+    config: Path | None,
+    camera: str | None,
+    as_json: bool,
+    **runtime: Any,
+) -> None:
     """Run MODEL on SOURCE: a picture, a folder of pictures or a video."""
     from runtime.models import open_model
     from sdk.prediction import predict as application
 
+    if camera and not config:
+        raise click.UsageError("--camera names a camera of --config")
+    chosen = _load_camera(config, camera)[1] if config else None
     with open_model(model, **runtime) as opened:
-        figures = application.predict(opened, source, output, labelme)
+        figures = application.predict(opened, source, output, labelme, chosen)
     figures |= {"backend": opened.backend, "precision": opened.precision}
     counts = figures["statuses"] | ({"alarms": figures["alarms"]} if "alarms" in figures else {})
     listed = ", ".join(f"{count} {name}" for name, count in counts.items())
@@ -144,20 +172,16 @@ def monitor(config: Path) -> None:
 @main.command()
 @click.argument("config", type=PATH)
 @click.argument("video", type=PATH)
-@click.option("--camera", help="The camera's name, if CONFIG has several.")
+@_camera_option
 @click.option("--apply", is_flag=True, help="Store the suggested threshold; a running monitor takes it up.")
 @json_option
 def replay(config: Path, video: Path, camera: str | None, apply: bool, as_json: bool) -> None:
     """Count the false stops in VIDEO of normal running, and suggest a threshold that loses no test object."""
     from sdk.monitor.belt import replay as application
-    from sdk.monitor.config import load_config
     from sdk.reports.render import text_table
 
-    site = load_config(config)
-    chosen = [one for one in site.camera if camera in (None, one.name)]
-    if len(chosen) != 1:
-        raise click.UsageError(f"give --camera as one of {', '.join(one.name for one in site.camera)}")
-    figures = application.replay(chosen[0], video, site.log.folder, apply)
+    site, chosen = _load_camera(config, camera)
+    figures = application.replay(chosen, video, site.log.folder, apply)
     table = text_table([(name, value) for name, value in figures.items() if name not in ("blind", "stops", "outliers")])
     report(as_json, figures, [*application.replay_lines(figures), *table], figures["passed"])
 

@@ -48,7 +48,8 @@ class Camera:
         if never_started or (clean and not self._thread.is_alive()):
             with self._lock:
                 self.job.stop()
-        self.job.model.close()
+        for model in self.job.models:
+            model.close()
 
     def status(self) -> Status:
         with self._lock:
@@ -73,9 +74,10 @@ class Camera:
         """Take the view as it is now for the right one."""
         self._log.note(f"edges/{self.name}", None)
         self._landmarks = self._new_landmarks(None)
+        self.job.learn_position()
 
     def _new_landmarks(self, stored: str | None) -> Landmarks:
-        return Landmarks(landmark_area(self.job.region, self.config.landmark), stored)
+        return Landmarks(landmark_area(self.job.region, self.config.landmark, self.job.landmark_margin), stored)
 
     def _run(self) -> None:
         self._source.start()
@@ -92,8 +94,8 @@ class Camera:
         with self._lock:
             self._watch.busy_since = self._clock()
         try:
-            frame = picture.reduced(*self.job.model.least_frame_size)
-            finding = self.job.analyse(frame, picture.decoded_at)
+            frame = picture.reduced(*self.job.least_frame_size)
+            finding = self.job.analyse(frame, picture.seen_at)
             moved = finding.reading is not None and self._has_moved(frame, picture.seen_at)
             problem, change = "moved" if moved else finding.problem, self._change.update(seen_at, frame)
         except Exception as error:  # it shows as a fault, and the next frame gets a fresh try

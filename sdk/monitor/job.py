@@ -38,21 +38,26 @@ class Site:
 class Job(ABC, Generic[Reading]):
     """`analyse` and `keep` run in the camera's thread, and `use` and `tend` beside it."""
 
-    model_type: ClassVar[Callable[..., Model]]
-    model: Model
+    model_types: ClassVar[tuple[Callable[..., Model], ...]]  # for each of the config's `models`
+    models: tuple[Model, ...]
+    # Change over to these models, or raise `InputError` and change nothing. Gives what the event log says of it.
+    use: Callable[..., dict[str, Any]]
     watch: Watch[Reading]
+    landmark_margin = 0.0  # around `region`, as a share of the frame's width, in which nothing is sure to hold still
 
     def __init__(self, config: CameraConfig, site: Site) -> None:
         self.config, self._site = config, site
 
     @classmethod
-    def open_model(cls, config: CameraConfig, threads: int | None = None) -> Any:
+    def open_models(cls, config: CameraConfig, threads: int | None = None) -> list[Any]:
         """With no deadline, since a result that comes late may still show an object."""
-        return cls.model_type(config.model, config.backend, config.precision, config.threads or threads)
+        options = config.backend, config.precision, config.threads or threads
+        return [model_type(path, *options) for model_type, path in zip(cls.model_types, config.models, strict=False)]
 
-    @abstractmethod
-    def use(self, model: Any) -> dict[str, Any]:
-        """Change over to `model`, or raise `InputError` and change nothing. Gives what the event log says of it."""
+    @property
+    def least_frame_size(self) -> tuple[int, int]:
+        widths, heights = zip(*(model.least_frame_size for model in self.models), strict=True)
+        return max(widths), max(heights)
 
     @abstractmethod
     def analyse(self, frame: np.ndarray, now: float) -> Finding[Reading]: ...
@@ -70,6 +75,9 @@ class Job(ABC, Generic[Reading]):
 
     def keep(self, picture: Picture, finding: Finding[Reading], events: list[int]) -> None:
         """Store the pictures of the events that this frame raised."""
+
+    def learn_position(self) -> None:
+        """The camera has been moved on purpose."""
 
     def tend(self) -> None:
         """Work that may take seconds. It is called about once a second."""

@@ -28,8 +28,10 @@ _STEADY_SHARE, _LEAST_ENERGY = 0.25, 20  # of the edges' energy that must outlas
 _STORED_SCALE = 40  # to int8
 
 
-def landmark_area(region: Region | None, box: tuple[float, float, float, float] | None) -> np.ndarray:
-    """The pixels that should show something fixed to the camera: `box`, or else what lies beside `region`."""
+def landmark_area(
+    region: Region | None, box: tuple[float, float, float, float] | None, margin: float = 0
+) -> np.ndarray:
+    """The pixels that should show something fixed to the camera: `box`, or else what lies `margin` from `region`."""
     area = np.zeros((_HEIGHT, _WIDTH), np.uint8)
     if box:
         x1, y1, x2, y2 = np.rint(np.multiply(box, (_WIDTH, _HEIGHT) * 2)).astype(int).tolist()
@@ -37,6 +39,7 @@ def landmark_area(region: Region | None, box: tuple[float, float, float, float] 
     elif region:
         area[:] = 1
         cv2.fillPoly(area, [np.rint(region.corners * (_WIDTH, _HEIGHT)).astype(np.int32)], (0,))
+        cv2.erode(area, np.ones((2 * round(margin * _WIDTH) + 1,) * 2, np.uint8), area)
         if area.mean() < 0.1:  # the region is the whole frame, whose sides are the likeliest to be off the belt
             area[:, : _WIDTH // 8] = area[:, -_WIDTH // 8 :] = 1
     return area

@@ -47,8 +47,8 @@ def notify_systemd(message: str) -> None:
             link.sendto(message.encode(), socket.MSG_DONTWAIT, address.replace("@", "\0", address[0] == "@"))
 
 
-def _is_slow(model: Model, fps: float) -> bool:
-    return not model.build.is_engine and model.network_ms / 1e3 > _NETWORK_SHARE / fps
+def _are_slow(models: list[Model], fps: float) -> bool:
+    return sum(model.network_ms for model in models if not model.build.is_engine) / 1e3 > _NETWORK_SHARE / fps
 
 
 class Monitor:
@@ -71,14 +71,14 @@ class Monitor:
             cv2.setNumThreads(1)
             stamps = [self._model_stamp(camera) for camera in config.camera]
             job_types = [job_type(camera) for camera in config.camera]
-            models = [self._open_model(job, camera) for job, camera in zip(job_types, config.camera, strict=True)]
+            models = [self._open_models(job, camera) for job, camera in zip(job_types, config.camera, strict=True)]
             self.log = log = stack.enter_context(closing(EventLog(config.log.folder)))
             archive = Archive(config.log, log, lambda: (log.fact(SENT) or 0) if config.mqtt else 2**62)
             stack.callback(archive.close)
             machine_s = (config.modbus or ModbusConfig()).machine_state_s
-            for camera, job, model in zip(config.camera, job_types, models, strict=True):
+            for camera, job, own_models in zip(config.camera, job_types, models, strict=True):
                 site = Site(log, stack.enter_context(closing(Recorder(archive))), time.monotonic, machine_s)
-                (own := job(camera, site)).use(model)
+                (own := job(camera, site)).use(*own_models)
                 self.cameras.append(Camera(own, site))
             self._start_cameras(stack)
             for work in (self._keep_house, self._tend_jobs, lambda: self._watch_models(stamps)):
@@ -93,12 +93,12 @@ class Monitor:
         notify_systemd("STOPPING=1")
         self._stack.__exit__(*exception)  # type: ignore[arg-type]
 
-    def _open_model(self, job: type[Job[Any]], camera: CameraConfig) -> Model:
-        model = job.open_model(camera, threads=1)
+    def _open_models(self, job: type[Job[Any]], camera: CameraConfig) -> list[Model]:
+        models = job.open_models(camera, threads=1)
         # More threads answer sooner but use more processor time, so they are only for a network that needs them.
-        if not camera.threads and self._threads > 1 and _is_slow(model, camera.fps):
-            model = job.open_model(camera, self._threads)
-        return model
+        if not camera.threads and self._threads > 1 and _are_slow(models, camera.fps):
+            models = job.open_models(camera, self._threads)
+        return models
 
     def _start_cameras(self, stack: ExitStack) -> None:
         hand_over_latches(self.log, [one.name if isinstance(one.job, BeltJob) else None for one in self.cameras])
@@ -151,7 +151,8 @@ class Monitor:
                     camera.job.tend()
 
     def _model_stamp(self, camera: CameraConfig) -> list[tuple[Path, int, int]]:
-        files = [*camera.model.glob("*.*"), camera.model / MANIFEST, *camera.model.glob(f"{BUILDS}/[!.]*/{RECORD}")]
+        patterns = "*.*", MANIFEST, f"{BUILDS}/[!.]*/{RECORD}"
+        files = [path for model in camera.models for pattern in patterns for path in model.glob(pattern)]
         stamp = []
         for path in sorted({*files, self.config.log.folder / THRESHOLDS}):
             with suppress(OSError):
@@ -172,7 +173,7 @@ class Monitor:
         """Load and prove what is now in the camera's model folder while the old model runs on, then change over."""
         try:
             # The old model closes itself when the camera's thread lets go of it.
-            detail = camera.job.use(self._open_model(type(camera.job), camera.config))
+            detail = camera.job.use(*self._open_models(type(camera.job), camera.config))
         except Exception as error:  # whatever it is, the next model must get its turn
             expected = isinstance(error, CoalEdgeError | OSError)
             message = "%s: the new model is refused, and the old one runs on: %s"

@@ -37,6 +37,7 @@ REASONS = {
     "self_test_failed": 17,
     "unfamiliar": 18,
     "wrong_shape": 19,
+    "unmeasured": 20,
 }
 FAULT_REASONS = ("hung", "error")
 
@@ -68,6 +69,11 @@ class Status:
     @property
     def stop_advised(self) -> bool:
         return False
+
+    @property
+    def headline(self) -> object:
+        """What an output must pass on as soon as it changes."""
+        return self.state, self.latched
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"kind": self.kind, "state": self.state.name.lower(), "stop_advised": self.stop_advised}

@@ -17,6 +17,7 @@ Reading = TypeVar("Reading")
 Clock = Callable[[], float]
 _STARTING_SECONDS = 5.0
 _HUNG_SECONDS = 1.0
+_BLIND_REASONS = ("frozen", "roof_hidden", "unmeasured")  # with these, a fresh result is of no use
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ class Watch(ABC, Generic[Reading]):
         events = self._update(observation)
         self._last = observation
         fresh = self._clock() - observation.seen_at <= self._max_age_s
-        self._heartbeat += fresh and not observation.problem and self._own_reason() not in ("frozen", "roof_hidden")
+        self._heartbeat += fresh and not observation.problem and self._own_reason() not in _BLIND_REASONS
         return events
 
     def acknowledge(self, event: int) -> str | None:
-        """None if the latch is released, and else the reason: not_latched, in_view or cannot_see."""
+        """None if the latch is released, and else the reason: not_latched, in_view, over_limit or cannot_see."""
         return "not_latched"
 
     @property

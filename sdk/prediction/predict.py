@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tqdm import tqdm
@@ -21,6 +21,9 @@ from runtime.output_folder import OutputFolder
 from runtime.strict_json import to_json
 from sdk.prediction.labelme import LabelMeWriter
 from sdk.tasks import Task, task_of
+
+if TYPE_CHECKING:
+    from sdk.monitor.config import CameraConfig
 
 _RESULTS = "results.jsonl"
 _FILM = "overlay.mp4"
@@ -51,16 +54,20 @@ class _Summary:
     alarms: int = 0
 
 
-def predict(model: Model, source: Path, output: Path, labelme: bool = False) -> dict[str, Any]:
+def predict(
+    model: Model, source: Path, output: Path, labelme: bool = False, camera: CameraConfig | None = None
+) -> dict[str, Any]:
     """A file that cannot be read is listed under `errors`, and does not stop the rest.
 
-    Each video in a folder gets a folder of its own name in `output`.
+    Each video in a folder gets a folder of its own name in `output`. `camera` says how a belt is to be measured.
     """
     if not source.exists():
         raise InputError(f"{source}: no such file or folder")
     if labelme and not isinstance(model, Segmenter):
         raise InputError("--labelme needs a segmenter")
     task, summary = task_of(model), _Summary()
+    if camera:
+        task.heed(camera)
     if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES:
         _predict_video(task, source, output, labelme, summary)
     else:

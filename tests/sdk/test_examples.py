@@ -44,6 +44,7 @@ def test_the_demo(tmp_path, capsys):
     demo.main(tmp_path, minutes=0.1)
     assert (tmp_path / "face.jpg").exists()
     assert (tmp_path / "belt.jpg").exists()
+    assert (tmp_path / "profile.jpg").exists()
     with Monitor(load_config(tmp_path / "site.toml").model_copy(update={"modbus": None})) as monitor:
         wait_for(lambda: all(camera.status().heartbeat for camera in monitor.cameras))
     assert capsys.readouterr().out.count("p99") == 2

@@ -4,10 +4,10 @@ from contextlib import closing, contextmanager
 
 import av
 
-from sdk.monitor.belt.job import BeltJob
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import CameraConfig, LogConfig
 from sdk.monitor.job import Site
+from sdk.monitor.jobs import job_type
 from sdk.monitor.sources.picture import Picture
 from sdk.monitor.storage.archive import Archive
 from sdk.monitor.storage.events import EventLog
@@ -20,8 +20,8 @@ class HandCranked:
     def __init__(self, config, log, recorder):
         self.now, self.frames, self.log = 1000.0, 0, log
         site = Site(log, recorder, lambda: self.now, 3)
-        self.job = BeltJob(config, site)
-        self.job.use(BeltJob.open_model(config, threads=1))
+        self.job = job_type(config)(config, site)
+        self.job.use(*self.job.open_models(config, threads=1))
         self.job.start()
         self.camera = Camera(self.job, site)
 

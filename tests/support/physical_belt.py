@@ -35,7 +35,7 @@ class Logic:
     def start(self):
         self.watch = BeltWatch(self.config, self.clock, 3, self.record)
         if self._latched:
-            self.watch.latch(self._latched, self.kinds[self._latched - 1])
+            self.watch.latch.add(self._latched, self.kinds[self._latched - 1])
         if self._pause:
             pause, stopped_at = self._pause
             self.watch.resume(pause._replace(seconds=pause.seconds + self.clock() - stopped_at))

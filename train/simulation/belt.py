@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -34,7 +34,7 @@ class SimulatedBelt:
         self._rng, self._harsh, self._size = np.random.default_rng(seed), harsh, (width, height)
         self._across = round((REGION[2][0] - REGION[3][0]) * width)  # pixels to a belt width, seen from above
         self._rubber, self._roadway = _rubber(self._across, harsh), _roadway(width, height)
-        self._maps, self._on_belt = _perspective(width, height, self._across)
+        self.drift = 0
         self._view = math.ceil(self._maps[1].max()) + 2
         self._lamp = 0.55 + 1.1 * spot(width, height, width / 2, 1.1 * height, 0.3 * width)
         self._grain = 1.5 * self._rng.standard_normal((2 * height, width), np.float32)
@@ -46,11 +46,26 @@ class SimulatedBelt:
     def seconds(self) -> float:
         return self._index / FPS
 
-    def put(self, piece: Piece) -> None:
+    @property
+    def drift(self) -> float:
+        """To the right, in belt widths."""
+        return self._drift
+
+    @drift.setter
+    def drift(self, widths: float) -> None:
+        self._drift = widths
+        self._maps, self._on_belt = _perspective(*self._size, self._across, widths)
+
+    def put(self, piece: Piece) -> np.ndarray:
         """Lay a test object on the belt just out of sight. It has passed the camera 1.5 s later."""
+        return self._paint_ahead(lambda ahead: BeltPainter(Region(), *ahead.shape[1::-1]).draw(ahead, piece, self._rng))
+
+    def _paint_ahead(self, paint: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """`paint` gives the next stretch of belt with a thing on it, and the thing's mask, which is passed on."""
         self._extend(self._view + _STRETCH * self._across)
         ahead = self._strip[self._view :][: _STRETCH * self._across, :, None]
-        ahead[:] = BeltPainter(Region(), *ahead.shape[1::-1]).draw(ahead, piece, self._rng)[0]
+        ahead[:], mask = paint(ahead)
+        return mask
 
     def gouge(self) -> None:
         """Give the belt a new, bright scar beside the load, which returns with each revolution."""
@@ -100,17 +115,24 @@ class SimulatedBelt:
             # About a third of the time it runs empty.
             after = -0.5 if self.empty else self._rng.uniform(-0.5, 1)
             load = np.linspace(self._load, after, length, dtype=np.float32)
-            stretch = cv2.blur(_loaded(rubber, load, self._rng), (1, max(1, round(_MOTION_BLUR * self._across))))
+            stretch, covered = _loaded(rubber, load, self._rng)
+            self._finish_stretch(stretch, covered)
+            stretch = cv2.blur(stretch, (1, max(1, round(_MOTION_BLUR * self._across))))
             self._strip, self._made, self._load = np.concatenate([self._strip, stretch]), self._made + length, after
 
+    def _finish_stretch(self, stretch: np.ndarray, covered: np.ndarray) -> None:
+        """For a subclass to draw more on a new stretch of belt, whose load is `covered`."""
 
-def _perspective(width: int, height: int, across: int) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+
+def _perspective(
+    width: int, height: int, across: int, drift: float
+) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
     """For each pixel of the frame, where it lies on the belt seen from above, and whether it does."""
     (far_left, top), _, _, (near_left, _) = REGION
     y, x = np.indices((height, width), np.float32)
     nearness = (y / (height - 1) - top) / (1 - top)
     belt_width = np.maximum(1 - 2 * (far_left + (near_left - far_left) * nearness), 1e-3) * width
-    columns = ((x - width / 2) / belt_width + 0.5) * across
+    columns = ((x - width / 2) / belt_width + 0.5 - drift) * across
     rows = np.cumsum((across / belt_width)[::-1] ** 2, 0)[::-1]
     on_belt = (nearness > -0.05) & (np.abs(columns / across - 0.5) < 0.53)
     maps = np.clip(columns, 0, across - 1).astype(np.float32), (rows * on_belt).astype(np.float32)
@@ -133,8 +155,8 @@ def _scar(rubber: np.ndarray, rng: np.random.Generator, lane: float, grey: float
     cv2.ellipse(rubber, centre, axes, 0, start, start + 130, (float(grey),), max(1, across // 110), cv2.LINE_AA)
 
 
-def _loaded(rubber: np.ndarray, load: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A ridge of fine coal down the middle, as wide as each row's `load` says, with a few small lumps."""
+def _loaded(rubber: np.ndarray, load: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A ridge of fine coal down the middle, as wide as each row's `load` says, with a few small lumps; and its mask."""
     length, across = rubber.shape
     coal = to_uint8(46 + 5 * clouds(rng, across, length, 110) + 3 * clouds(rng, across, length, 25))
     for x, y, size in rng.random((40, 3)) * (across, length, 1):
@@ -144,7 +166,7 @@ def _loaded(rubber: np.ndarray, load: np.ndarray, rng: np.random.Generator) -> n
     ragged = 0.03 * clouds(rng, across, length, 12) * np.sin(np.linspace(0, np.pi, length, dtype=np.float32))[:, None]
     off_centre = np.abs(np.linspace(-1, 1, across, dtype=np.float32)) + ragged
     cover = np.clip(12 * (0.7 * load[:, None] - off_centre), 0, 1)
-    return cv2.blendLinear(coal, rubber, cover, 1 - cover)
+    return cv2.blendLinear(coal, rubber, cover, 1 - cover), cover > 0.5
 
 
 def _roadway(width: int, height: int) -> np.ndarray:

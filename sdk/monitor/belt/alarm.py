@@ -19,12 +19,15 @@ class ObjectAlarm:
         self._frames = self._clean_frames = 0
         self._clean_since = self._newest = self._faint_logged_at = -math.inf
 
-    def update(self, now: float, sightings: Sequence[Sighting], travel: float, repeat: bool) -> list[Track]:
+    def update(
+        self, now: float, sightings: Sequence[Sighting], travel: float, repeat: bool, partial: bool = False
+    ) -> list[Track]:
         """Take one analysed frame, as `Tracker.update` does. Gives the tracks that need an event."""
         if not self._frames and now - self._newest > GONE_SECONDS:
             self.tracker.forget_objects()
         self._frames, self._newest = self._frames + 1, now
-        reported = [track for track in self.tracker.update(now, sightings, travel, repeat) if self._is_news(track)]
+        changed = self.tracker.update(now, sightings, travel, repeat, partial)
+        reported = [track for track in changed if self._is_news(track)]
         tracks = self.tracker.tracks
         self.ready |= self._frames >= self._window and all(track.verdict or not any(track.hits) for track in tracks)
         foreign = any(track.hits[-1] and track.verdict != "faint" for track in tracks)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sdk.monitor.belt.position import POSITION
 from sdk.monitor.storage.events import LOST, EventLog
 
 
@@ -28,6 +29,6 @@ def hand_over_latches(log: EventLog, names: Sequence[str | None]) -> None:
             if earlier != name and (event := open_events.get(earlier)):
                 log.record(name, "inherited", event["id"], source=earlier)
         for earlier in successor_of:
-            for fact in ("running", "pause"):
+            for fact in ("running", "pause", POSITION):
                 log.note(f"{fact}/{name}", log.fact(f"{fact}/{name}") or log.fact(f"{fact}/{earlier}"))
     log.note("cameras", list(names))

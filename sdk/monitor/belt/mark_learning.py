@@ -39,7 +39,7 @@ class Passages:
         for track in tracks:
             views = self._views.setdefault(track, [])
             if views is not None and len(views) < _MOST_VIEWS:
-                fresh = [sighting.view for sighting in track.sightings]
+                fresh = [sighting.view for sighting in track.sightings if sighting.view]
                 views += [new for new in fresh if all(_differs(new, old) for old in views)]
         ended = []
         for track, views in list(self._views.items()):

@@ -15,7 +15,7 @@ from runtime.media.footage import Footage
 from runtime.region import Region
 from runtime.sensitivity.threshold import SHIFT_SECONDS, outliers, quiet_threshold
 from sdk.monitor.belt.commissioned import highest_threshold, store_threshold, threshold_in_force
-from sdk.monitor.belt.job import BeltJob
+from sdk.monitor.belt.inspector_job import InspectorJob
 from sdk.monitor.belt.mark_learning import learnt_marks
 from sdk.monitor.belt.marks import Marks
 from sdk.monitor.belt.sightings import look
@@ -70,9 +70,10 @@ def _listed(frames: list[_Frame]) -> list[dict[str, Any]]:
 
 def replay(camera: CameraConfig, source: Path, log_folder: Path, apply: bool = False) -> dict[str, Any]:
     """With `apply`, the threshold nearest to `belt.false_stops_per_shift` that loses no test object is stored."""
-    if job_type(camera) is not BeltJob or not (footage := Footage(source)).videos:
+    if job_type(camera) is not InspectorJob or not (footage := Footage(source)).videos:
         raise InputError("a replay needs a camera with an inspector, and video of normal running")
-    model: Inspector = BeltJob.open_model(camera)
+    camera = camera.model_copy(update={"profile": None})  # a threshold is the inspector's alone
+    model: Inspector = InspectorJob.open_models(camera)[0]
     belt, fps, current = (
         camera.belt or BeltConfig(),
         footage.videos[0].fps,

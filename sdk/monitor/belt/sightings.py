@@ -51,8 +51,7 @@ def _sightings(model: Inspector, frame: np.ndarray, result: Inspection) -> list[
 
 
 def _locate(model: Inspector, frame: np.ndarray, box: Sequence[int]) -> tuple[BeltBox, float]:
-    x1, y1, x2, y2 = model.region.box(*frame.shape[1::-1])
-    return model.painter.plane.locate((np.subtract(box, (x1, y1) * 2) / ((x2 - x1, y2 - y1) * 2)).tolist())
+    return model.painter.plane.locate(model.region.within_box(np.divide(box, frame.shape[1::-1] * 2).tolist()))
 
 
 def refusal_to_learn(model: Inspector, snapshot: np.ndarray, views: Sequence[View]) -> str:

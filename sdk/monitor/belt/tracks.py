@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
@@ -29,12 +29,14 @@ Verdict = Literal["moving", "stationary", "faint"]
 
 @dataclass(frozen=True)
 class Sighting:
-    """One box over the threshold."""
+    """One box over the inspector's threshold, or around a hazard that a segmenter has named."""
 
     place: BeltBox
     score: float
     strong: bool = False  # it scores as a rod does, and clearly over the threshold
     view: Any = None  # its pixels, in case an operator marks it false
+    name: str = ""
+    size_mm: tuple[float, float] | None = None  # length and breadth
 
 
 @dataclass(eq=False)
@@ -49,6 +51,8 @@ class Track:
     history: deque[tuple[float, BeltBox]] = field(default_factory=deque)
     hits: deque[bool] = field(default_factory=deque)  # in the newest frames
     sightings: list[Sighting] = field(default_factory=list)  # in the newest frame that had any
+    names: deque[set[str]] = field(default_factory=deque)  # in the newest frames in which it was seen
+    name: str = ""  # as it was reported
     score: float = 0
     strong: bool = False
     confirmed: bool = False  # seen in enough frames to need a verdict
@@ -87,8 +91,15 @@ class Track:
         while len(self.history) > 3 and now - self.history[0][0] > _HISTORY_SECONDS:
             self.history.popleft()
         self.sightings = sightings
+        self.names.append({sighting.name for sighting in sightings if sighting.name})
         self.score = max(self.score, *(sighting.score for sighting in sightings))
         self.strong |= any(sighting.strong for sighting in sightings)
+
+    def likeliest_name(self, priorities: Mapping[str, int], frames: int) -> str:
+        """The most urgent of the names that it has had in so many `frames`, and of equals the commonest."""
+        votes = Counter(name for names in self.names for name in sorted(names))
+        steady = [name for name, count in votes.most_common() if count >= frames]
+        return min(steady, key=lambda name: priorities.get(name, math.inf), default="")
 
     def may_have_slipped_through(self, travel: float, confirm: int) -> bool:
         """Whether a thing that has just gone was seen as often as an object could be in so few frames."""
@@ -118,12 +129,15 @@ class Tracker:
         self._confirm, self._of, self.any_direction = confirm, of, any_direction
         self.tracks: list[Track] = []
         self._strong_frames: deque[bool] = deque(maxlen=of)
-        self._travel: float | None = None  # at the last frame that was no repeat
+        self._travel: float | None = None  # at the last frame that was neither a repeat nor partial
 
-    def update(self, now: float, sightings: Sequence[Sighting], travel: float = 0, repeat: bool = False) -> list[Track]:
+    def update(
+        self, now: float, sightings: Sequence[Sighting], travel: float = 0, repeat: bool = False, partial: bool = False
+    ) -> list[Track]:
         """Take one analysed frame. Gives the tracks whose verdict is new.
 
         `travel` is how far the belt has run, in lengths of the view. A `repeat` shows the same as the frame before.
+        A `partial` frame was not looked at by every model.
         """
         seen, changed = self._assign(now, sightings, travel), []
         for track in self.tracks:
@@ -137,7 +151,7 @@ class Tracker:
             if gone and not track.is_object and track.may_have_slipped_through(travel, self._confirm):
                 track.verdict = "moving"
                 changed.append(track)
-        self._travel = self._travel if repeat else travel
+        self._travel = self._travel if repeat or partial else travel
         self._confirm_strong_frames(seen)
         for track in self.tracks:
             if track.confirmed and not track.is_object:
@@ -164,7 +178,7 @@ class Tracker:
             track = min(distances, key=distances.__getitem__, default=None)
             if track is None or distances[track] == math.inf:
                 before = travel if self._travel is None else self._travel
-                track = Track(now, before, travel, travel, hits=deque(maxlen=self._of))
+                track = Track(now, before, travel, travel, hits=deque(maxlen=self._of), names=deque(maxlen=self._of))
                 track.history.append((now, sighting.place))  # for the next sightings of this frame to be matched to
                 new.append(track)
             seen.setdefault(track, []).append(sighting)

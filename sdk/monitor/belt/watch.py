@@ -6,17 +6,20 @@ import math
 import statistics
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from runtime.region import Region
 from sdk.monitor.belt.alarm import ObjectAlarm
 from sdk.monitor.belt.coverage import Coverage, Gap
+from sdk.monitor.belt.latch import Latch
+from sdk.monitor.belt.limits import LimitAlarm
 from sdk.monitor.belt.odometer import Odometer, is_standing
+from sdk.monitor.belt.reporter import Reporter
+from sdk.monitor.belt.status import BeltStatus
 from sdk.monitor.belt.tracks import Sighting, Track
-from sdk.monitor.config import BeltConfig, CameraConfig
+from sdk.monitor.config import BeltConfig, CameraConfig, ProfileConfig
 from sdk.monitor.freeze import REPEAT
-from sdk.monitor.status import State, Status
+from sdk.monitor.profile import Profile
 from sdk.monitor.steering import Machine
 from sdk.monitor.watch import Clock, Observation, Watch
 
@@ -31,6 +34,7 @@ class BeltReading(NamedTuple):
     threshold: float
     sightings: Sequence[Sighting] = ()
     boxes: Sequence[Sequence[float]] = ()  # as shares of the frame
+    profile: Profile | None = None  # if a segmenter ran on this frame
 
 
 class Pause(NamedTuple):
@@ -41,39 +45,23 @@ class Pause(NamedTuple):
     standing: bool  # as the PLC said at the stop
 
 
-@dataclass(frozen=True, kw_only=True)
-class BeltStatus(Status):
-    kind = "belt"
-    cause: str  # the kind of the latched event
-    score: float
-    threshold: float
-    in_view: bool
-    stationary_in_view: bool
-    observe_only: bool
-    stop_in_s: float | None
-
-    @property
-    def stop_advised(self) -> bool:
-        return self.state != State.CLEAR and not self.observe_only
-
-
-class _Latch(NamedTuple):
-    event: int
-    cause: str
-    start: float | None  # the odometer's reading when the first thing that it stands for was in view
-
-
 class BeltWatch(Watch[BeltReading]):
-    """`record(kind, **detail)` logs an event and gives its number."""
+    """`record(kind, **detail)` logs an event and gives its number. Unless `inspected`, only a segmenter looks."""
 
-    def __init__(self, config: CameraConfig, clock: Clock, machine_s: float, record: Callable[..., int]) -> None:
+    def __init__(
+        self, config: CameraConfig, clock: Clock, machine_s: float, record: Callable[..., int], inspected: bool = True
+    ) -> None:
         super().__init__(config, clock, machine_s)
         self.belt = belt = config.belt or BeltConfig()
         self.alarm = ObjectAlarm(belt.confirm, belt.of)
-        self._record, self._fps = record, config.fps
+        self._fps = config.fps
         self._odometer = Odometer(self._started, belt.assumed_speed_m_s)
         self._coverage = Coverage(belt.hiding_length_m, belt.of, self._started)
-        self._latch: _Latch | None = None
+        self.latch, self._inspected = Latch(), inspected
+        self._profile_config = config.profile or ProfileConfig()
+        self._limits = LimitAlarm(self._profile_config) if config.profile or not inspected else None
+        self._report = Reporter(belt, self._profile_config.hazards, self.latch, record)
+        self.profile_interval_s = 0.0  # the longest that a segmenter may now rest
         self._pause: Pause | None = None
         self._has_watched = False  # before the first steady view there is no gap
         self._intervals: deque[float] = deque(maxlen=belt.of)
@@ -85,11 +73,7 @@ class BeltWatch(Watch[BeltReading]):
 
     @property
     def latched(self) -> int | None:
-        return self._latch.event if self._latch else None
-
-    def latch(self, event: int, cause: str, start: float | None = None) -> None:
-        starts = [one for one in (start, self._latch.start if self._latch else None) if one is not None]
-        self._latch = _Latch(event, cause, min(starts, default=None))
+        return self.latch.event
 
     def acknowledge(self, event: int) -> str | None:
         if event != self.latched:
@@ -98,7 +82,11 @@ class BeltWatch(Watch[BeltReading]):
             return "cannot_see"
         if not self.alarm.view_is_empty:
             return "in_view"
-        self._latch = None
+        if self._limits:
+            if self._limits.is_over:
+                return "over_limit"
+            self._limits.acknowledge()
+        self.latch.release()
         return None
 
     def tell(self, **machine: Any) -> None:
@@ -131,26 +119,50 @@ class BeltWatch(Watch[BeltReading]):
             self._intervals.append(now - self._last.seen_at)
             silent = self._intervals[-1] > self._max_age_s
         self._repeat = self._freeze.frozen or observation.change < REPEAT
+        events = self._check_limits(now, metres, reading) if reading else []
+        problem = observation.problem
+        if problem in ("", "late") and self._limits and self._limits.is_blind:
+            problem = "unmeasured"
         # A late frame was still looked at. A view that is off its mark can show an object, but not a clear belt.
-        usable = reading is not None and observation.problem in ("", "late")
-        cause = observation.problem or ("frozen" if self._repeat else "no_picture")
+        usable = reading is not None and problem in ("", "late")
+        partial = self._profile_config.watches_what_passes and not (reading and reading.profile)
+        cause = problem or ("frozen" if self._repeat else "no_picture")
         if self._freeze.frozen:
             self._coverage.take_back(self._freeze.since, self._odometer.metres_at(self._freeze.since))
-        self._coverage.update(now, metres, usable and not self._repeat, usable and self._is_standing(), cause)
+        looked = usable and not self._repeat and not partial
+        self._coverage.update(now, metres, looked, usable and self._is_standing(), cause)
         if silent or not usable:
             self.alarm.interrupt()
             self._coverage.interrupt()
-        events = []
         if reading:
             self._reading, self._evidence = reading, reading if reading.sightings else self._evidence
-            tracks = self.alarm.update(now, reading.sightings, metres / self.belt.hiding_length_m, self._repeat)
-            events = [self._report_track(track) for track in tracks]
+            travel = metres / self.belt.hiding_length_m
+            events += map(self._report_track, self.alarm.update(now, reading.sightings, travel, self._repeat, partial))
+            self._report.new_names(self.alarm.tracker.tracks)
+        self.profile_interval_s = self._profile_interval()
         self._settle_pause(now, metres)
         if self._coverage.is_steady and not self._pause and self._keeps_up():
             if self._coverage.gap and self._has_watched:
-                self._report_gap(self._coverage.gap)
+                measured = self.belt.speed_m_s or self.machine_at(self._clock()).belt_speed_m_s
+                self._report.gap(self._coverage.gap, speed_assumed=not measured)
             self._coverage.gap, self._has_watched = None, True
         return events
+
+    def _check_limits(self, now: float, metres: float, reading: BeltReading) -> list[int]:
+        if not (self._limits and reading.profile):
+            return []
+        crossings = self._limits.update(now, reading.profile, self._is_standing(), self._seconds_in_view())
+        events = [self._report.crossing(crossing, reading.profile, metres) for crossing in crossings]
+        return [event for event, crossing in zip(events, crossings, strict=True) if crossing.level == "stop"]
+
+    def _seconds_in_view(self) -> float:
+        return self.belt.hiding_length_m / self._odometer.running_speed(self.machine_at(self._clock()))
+
+    def _profile_interval(self) -> float:
+        if not self._limits or self._limits.is_blind or self._limits.is_timing_a_lump or self.alarm.tracker.tracks:
+            return 0
+        enough_looks = self._seconds_in_view() / self.belt.confirm
+        return min(1 / self._profile_config.fps, enough_looks if self._profile_config.watches_what_passes else math.inf)
 
     def _settle_pause(self, now: float, metres: float) -> None:
         if not (pause := self._pause):
@@ -169,30 +181,8 @@ class BeltWatch(Watch[BeltReading]):
 
     def _report_track(self, track: Track) -> int:
         start = track.entered * self.belt.hiding_length_m
-        across, along = (round(side, 3) for side in track.place.size)
-        track.event = self._record(
-            "object" if track.is_object else "stationary",
-            score=track.score,
-            threshold=self._reading.threshold,
-            boxes=self._evidence.boxes,
-            stop_in_s=self._seconds_to_stop_point(start),
-            observe_only=self.belt.observe_only,
-            moving=track.verdict == "moving",
-            lane=round(track.place.lane, 3),
-            across=across,
-            along=along,
-        )
-        if track.is_object:
-            self.latch(track.event, "object", start)
-        return track.event
-
-    def _report_gap(self, gap: Gap) -> None:
-        measured = self.belt.speed_m_s or self.machine_at(self._clock()).belt_speed_m_s
-        detail = {"seconds": round(gap.seconds, 2), "metres": round(gap.metres, 2), "speed_assumed": not measured}
-        if self.belt.latch_unwatched:
-            self.latch(self._record("unwatched", **detail, reason=gap.cause), "unwatched", gap.start)
-        else:
-            self._record("gap", **detail, reason=gap.cause)
+        context = {"threshold": self._reading.threshold, "boxes": self._evidence.boxes}
+        return self._report.track(track, start, **context, stop_in_s=self._seconds_to_stop_point(start))
 
     def _keeps_up(self) -> bool:
         """Whether frames come often enough for an object to be confirmed while it crosses the view."""
@@ -207,6 +197,8 @@ class BeltWatch(Watch[BeltReading]):
     def _own_reason(self) -> str:
         if not self._keeps_up():
             return "too_few_frames"
+        if self._limits and self._limits.is_blind:
+            return "unmeasured"
         unsettled = self._coverage.gap is not None and (self.belt.latch_unwatched or not self._has_watched)
         if self._coverage.gap and self._repeat and not self._is_standing():
             return "frozen"
@@ -221,13 +213,23 @@ class BeltWatch(Watch[BeltReading]):
         return max(left, 0) / self._odometer.running_speed(self.machine_at(now))
 
     def _status(self, **common: Any) -> BeltStatus:
+        hazards = self._profile_config.hazards
+        hazard, trusted = self.latch.most_urgent(hazards), common["reason"] in ("", "unmeasured")
+        levels = self._limits.levels if self._limits else {}
         return BeltStatus(
             **common,
-            cause=self._latch.cause if self._latch else "",
+            inspected=self._inspected,
+            cause=self.latch.cause,
+            hazard=hazard,
+            hazard_number=list(hazards).index(hazard) + 1 if hazard else 0,
+            priority=hazards.get(hazard, 0),
+            tripped=list(self.latch.figures),
             score=math.nan if common["reason"] else self._reading.score,
             threshold=self._reading.threshold,
-            in_view=self._latch is not None and not self.alarm.view_is_empty,
+            in_view=self.latched is not None and not self.alarm.view_is_empty,
             stationary_in_view=self.alarm.stationary_in_view,
             observe_only=self.belt.observe_only,
-            stop_in_s=self._seconds_to_stop_point(self._latch.start if self._latch else None),
+            stop_in_s=self._seconds_to_stop_point(self.latch.start),
+            profile=(dict(self._limits.figures) if trusted else {}) if self._limits else None,
+            levels=levels if trusted else dict.fromkeys(levels, "unknown"),
         )

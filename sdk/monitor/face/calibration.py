@@ -1,45 +1,17 @@
-"""From the picture to millimetres on the face."""
+"""From the picture to millimetres along and up the face."""
 
 from __future__ import annotations
 
-import cv2
 import numpy as np
 
 from runtime.errors import InputError
+from sdk.monitor.calibration import Calibration
 from sdk.monitor.config import CalibrationConfig
 
-_MAX_MISFIT = 0.02  # of the points' extent
 
-
-class FaceCalibration:
+class FaceCalibration(Calibration):
     def __init__(self, config: CalibrationConfig) -> None:
-        self.config = config
-        points = np.array(config.points, np.float64)
-        pixels, millimetres = self._undistort(points[:, :2]), points[:, 2:].copy()
-        self._homography = cv2.findHomography(pixels, millimetres)[0]
-        hulls = [cv2.convexHull(side.astype(np.float32)) for side in (pixels, millimetres)]
-        if self._homography is None or min(map(len, hulls)) < 4:
-            raise InputError("face.calibration.points: four of them must make a quadrilateral, with no three in line")
-        depths = np.c_[pixels, np.ones(len(pixels))] @ self._homography[2]
-        misfit = np.abs(cv2.perspectiveTransform(pixels[None], self._homography)[0] - millimetres).max()
-        if misfit > _MAX_MISFIT * np.ptp(millimetres, axis=0).max() or depths.min() * depths.max() <= 0:
-            raise InputError("face.calibration.points: they do not fit one flat face; check each [x, y, along, height]")
+        super().__init__(config, "face.calibration")
         middle = np.array([[0.5, 0.4], [0.5, 0.6]])
         if np.diff(self.millimetres(middle)[:, 1])[0] >= 0:
             raise InputError("face.calibration.points: height must rise towards the top of the picture")
-
-    def _undistort(self, pixels: np.ndarray) -> np.ndarray:
-        if not self.config.lens:
-            return np.ascontiguousarray(pixels)
-        fx, fy, cx, cy = self.config.lens
-        matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-        return cv2.undistortPoints(
-            pixels[:, None].copy(), matrix, np.array(self.config.distortion, float), None, None, matrix
-        )[:, 0]
-
-    def millimetres(self, shares: np.ndarray) -> np.ndarray:
-        """Nx2 (along, height) for Nx2 (x, y) given as shares of the frame, so the stream's resolution may change."""
-        pixels = self._undistort(np.nan_to_num(shares) * self.config.size)
-        return np.where(
-            np.isnan(shares).any(1, keepdims=True), np.nan, cv2.perspectiveTransform(pixels[None], self._homography)[0]
-        )

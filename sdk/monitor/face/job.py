@@ -20,7 +20,7 @@ _ROOF_COLOUR, _FLOOR_COLOUR = (0, 255, 255), (255, 255, 0)
 
 
 class FaceJob(Job[Horizon]):
-    model_type = Segmenter
+    model_types = (Segmenter,)
 
     def __init__(self, config: CameraConfig, site: Site) -> None:
         super().__init__(config, site)
@@ -31,7 +31,7 @@ class FaceJob(Job[Horizon]):
     def use(self, model: Segmenter) -> dict[str, Any]:
         # One assignment, so that the camera's thread never pairs a model with another's classes.
         self._in_use = model, Seam(model.classes, self._face.coal, self._face.rock, self._face.max_band)
-        self.model = model
+        self.models = (model,)
         return {"build": model.build.key}
 
     def analyse(self, frame: np.ndarray, now: float) -> Finding[Horizon]:

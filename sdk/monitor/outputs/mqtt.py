@@ -73,7 +73,7 @@ class MqttLink:
             if not self._client.is_connected():
                 continue
             statuses = [camera.status() for camera in self._cameras]
-            if (now := [(status.state, status.latched) for status in statuses]) != last or time.monotonic() >= due:
+            if (now := [status.headline for status in statuses]) != last or time.monotonic() >= due:
                 due, last = time.monotonic() + _STATE_SECONDS, now
                 state = {"online": True, "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds")}
                 state["cameras"] = [status.to_dict() for status in statuses]

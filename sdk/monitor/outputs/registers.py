@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
-from sdk.monitor.belt.watch import BeltStatus
+from sdk.monitor.belt.figures import FIGURES
+from sdk.monitor.belt.status import BeltStatus
 from sdk.monitor.face.watch import FaceStatus
 from sdk.monitor.status import REASONS, Status
 from sdk.monitor.steering import known_median
@@ -18,6 +20,22 @@ BLOCK = 100
 NO_VALUE = 0x8000
 ACKNOWLEDGE, BELT_RUNNING, BELT_SPEED, POSITION, DIRECTION, CAMERA_HEIGHT = 80, 81, 82, 83, 85, 86
 _ZONES = 16
+_LENGTH = 0  # in place of a scale: millimetres, or else thousandths of the frame's width
+# The profile's figures from offset 63, each with its scale.
+_PROFILE = {
+    "centre": 10_000,
+    "width": 10_000,
+    "left": 10_000,
+    "right": 10_000,
+    "drift": _LENGTH,
+    "load": 1000,
+    "empty": 1,
+    "load_offset": 1000,
+    "lump_size": _LENGTH,
+    "lump_count": 1,
+    "gangue_share": 1000,
+    "recent_gangue_share": 1000,
+}
 
 
 def event_code(event: int) -> int:
@@ -61,9 +79,23 @@ def _encode_belt(status: BeltStatus, block: list[int]) -> None:
     block[4] |= _flags(
         {1: status.observe_only, 2: status.in_view, 3: status.stop_advised, 7: status.stationary_in_view}
     )
-    block[6] = 1
+    block[6] = 1 if status.inspected else 3
     block[8:11] = _word(status.score, 1000), _word(status.threshold, 1000), _word(status.stop_in_s, 100)
     block[11] = LATCHING.index(status.cause) + 1 if status.cause else 0
+    if status.profile is not None:
+        _encode_profile(status, status.profile, block)
+
+
+def _encode_profile(status: BeltStatus, profile: dict[str, Any], block: list[int]) -> None:
+    def figures_at(*levels: str) -> int:
+        return _flags({bit: status.levels.get(name) in levels for bit, name in enumerate(FIGURES)})
+
+    block[12:15] = figures_at("warn", "stop"), figures_at("stop"), figures_at("unknown")
+    block[15] = _flags({bit: name in status.tripped for bit, name in enumerate(FIGURES)})
+    block[16:18] = status.hazard_number, status.priority
+    if profile:
+        block[62], length_scale = (1, 1) if profile["unit"] == "mm" else (2, 1000)
+        block[63:75] = [_word(profile[name], scale or length_scale) for name, scale in _PROFILE.items()]
 
 
 @_encode_figures.register

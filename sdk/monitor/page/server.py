@@ -28,6 +28,8 @@ from sdk.monitor.storage.events import EventLog
 
 _SHOWN = (
     *LATCHING,
+    "warning",
+    "named",
     "stationary",
     "gap",
     "log_rebuilt",

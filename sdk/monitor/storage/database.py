@@ -15,7 +15,7 @@ from runtime.errors import InputError
 FORMAT = 1
 DATABASE = "events.sqlite"
 # The kinds of event that latch the alarm. The registers number them from 1, in this order.
-LATCHING = ("object", "unclean_stop", "unwatched", "log_lost", "inherited")
+LATCHING = ("object", "unclean_stop", "unwatched", "log_lost", "inherited", "limit")
 COLUMNS = ("id", "time", "camera", "kind", "about", "detail")
 SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
@@ -107,6 +107,12 @@ class EventReader:
         released = "SELECT about FROM events WHERE kind = 'acknowledged' AND about IS NOT NULL"
         events = self._events(f"WHERE id IN ({raised}) AND id NOT IN ({released})", *LATCHING)
         return {event["camera"]: event for event in events}
+
+    def unacknowledged(self, camera: str, kinds: Sequence[str]) -> list[Event]:
+        """The camera's events of these kinds since its last acknowledge, oldest first."""
+        last = "SELECT coalesce(max(id), 0) FROM events WHERE kind = 'acknowledged' AND camera = ?"
+        clause = f"WHERE kind IN ({', '.join('?' * len(kinds))}) AND camera = ? AND id > ({last}) ORDER BY id"
+        return self._events(clause, *kinds, camera, camera)
 
     def write_csv(self, file: TextIO) -> int:
         writer, count = csv.writer(file), 0

@@ -25,7 +25,7 @@ from runtime.backends.cpu import CpuBackend
 from runtime.folder import GRAPH
 from runtime.media.video import Video
 from sdk.monitor.belt.commissioned import highest_threshold, store_threshold, threshold_in_force
-from sdk.monitor.belt.job import BeltJob
+from sdk.monitor.belt.inspector_job import InspectorJob
 from sdk.monitor.config import load_config
 from sdk.monitor.outputs.registers import NO_VALUE
 from sdk.monitor.service import Monitor
@@ -156,14 +156,14 @@ def test_a_bad_model_is_refused_and_a_good_one_swapped_in_without_a_gap(site, be
     monkeypatch.setattr("sdk.monitor.service._MODEL_POLL_SECONDS", 0.1)
     with Monitor(load_config(site.write(belt / "normal.mp4", camera="max_age_ms = 3000"))) as monitor:
         camera, states = monitor.cameras[0], set()
-        old = camera.job.model
+        old = camera.job.models
         wait_for(lambda: camera.status().state == State.CLEAR)
         (site.model / GRAPH).write_bytes(b"half")
         wait_for(lambda: states.add(camera.status().state) or kinds(site) == ["model_refused"])
-        assert camera.job.model is old
+        assert camera.job.models is old
         shutil.copy(inspector / GRAPH, site.model)
         wait_for(lambda: states.add(camera.status().state) or "model_swapped" in kinds(site))
-        assert (camera.job.model is not old, states) == (True, {State.CLEAR})
+        assert (camera.job.models is not old, states) == (True, {State.CLEAR})
 
 
 def test_replay_shows_an_object_and_is_not_blinded_by_it(site, videos):
@@ -186,7 +186,7 @@ def test_a_commissioned_threshold_outlives_a_new_confirmation_and_build(site):
 
     def in_force(more=""):
         return threshold_in_force(
-            camera := load_config(site.write(camera=more)).camera[0], folder, BeltJob.open_model(camera)
+            camera := load_config(site.write(camera=more)).camera[0], folder, *InspectorJob.open_models(camera)
         )
 
     store_threshold(folder, "belt", model, chosen := model.threshold - 0.1)

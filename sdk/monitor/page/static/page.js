@@ -28,6 +28,19 @@ const WORDS = {
   self_test_failed: ["Self-test failed: an object could be missed", "自检未通过：可能漏检异物"],
   unfamiliar: ["Not the scene that the model was trained on", "画面与训练场景不符"],
   wrong_shape: ["The picture's shape has changed: rotated, or another stream", "画面比例已改变：图像被旋转或码流不同"],
+  unmeasured: ["The belt, or a figure that could stop it, cannot be measured", "无法测量皮带或可触发停机的指标"],
+  limit: ["Over its stop level", "超过停机限值"],
+  warning: ["Over its warning level", "超过预警限值"],
+  named: ["Object recognised", "已识别异物"],
+  over_limit: ["Refused: a figure is still over its stop level", "已拒绝：指标仍超过停机限值"],
+  drift: ["Drift", "跑偏"],
+  width: ["Belt width", "带宽"],
+  load: ["Load", "负载"],
+  load_offset: ["Load off centre", "偏载"],
+  lump_size: ["Largest lump", "最大块度"],
+  lump_count: ["Big lumps", "大块数量"],
+  gangue_share: ["Gangue", "含矸率"],
+  recent_gangue_share: ["Gangue, recent", "近期含矸率"],
   restart: ["The monitor was not running", "监控程序未运行"],
   unwatched: ["Belt passed unwatched", "有一段皮带未被监视"],
   gap: ["Belt passed unwatched; not latched", "有一段皮带未被监视（未锁存）"],
@@ -67,6 +80,17 @@ const WORDS = {
 };
 const STALE_MS = 1500;
 const TREND_POINTS = 240;
+const LENGTH = "length";
+const PROFILE = {
+  drift: LENGTH,
+  width: "share",
+  load: "share",
+  load_offset: "share",
+  lump_size: LENGTH,
+  lump_count: "count",
+  gangue_share: "share",
+  recent_gangue_share: "share",
+};
 
 let chinese = (localStorage.language ?? navigator.language).startsWith("zh");
 let heardAt = -Infinity;
@@ -128,6 +152,22 @@ function drawTrend(canvas, trend, colours) {
   });
 }
 
+function amount(value, unit) {
+  if (unit === "count") return `${value}`;
+  return unit === "mm" ? `${value.toFixed(0)} mm` : `${(100 * value).toFixed(1)} %`;
+}
+
+// A figure that has limits is always listed, so that one that cannot be measured does not pass for one in range.
+function profileItems({ profile, levels }) {
+  return Object.entries(PROFILE)
+    .filter(([key]) => profile && (profile[key] != null || key in levels))
+    .map(([key, unit]) => {
+      const missing = levels[key] === "unknown" ? word("unknown") : "–";
+      const text = profile[key] == null ? missing : amount(profile[key], unit === LENGTH ? profile.unit : unit);
+      return element("li", { className: `level-${levels[key] ?? "none"}` }, `${word(key)} ${text}`);
+    });
+}
+
 function showCamera(camera, index) {
   const card = cards[index] ?? addCard(index);
   const { advice, latched } = camera;
@@ -139,7 +179,9 @@ function showCamera(camera, index) {
   card.part(".state").textContent = word(camera.state);
   const notes = [latched && "latched", camera.state !== "starting" && camera.reason, camera.observe_only && "observe_only"];
   if (camera.stationary_in_view && !latched) notes.push("stationary");
-  card.part(".reason").textContent = notes.filter(Boolean).map(word).join(" · ");
+  const causes = belt ? [camera.hazard, ...camera.tripped.map(word)].filter(Boolean) : [];
+  card.part(".reason").textContent = [...notes.filter(Boolean).map(word), ...causes].join(" · ");
+  card.part(".profile").replaceChildren(...profileItems(camera));
   card.part(".acknowledge").hidden = !latched;
   card.part(".acknowledge").textContent = `${word("acknowledge")} ${latched}`;
   card.part(".learn").hidden = camera.reason !== "moved";
@@ -152,7 +194,8 @@ function showCamera(camera, index) {
     .filter(([, value]) => value != null)
     .map(([key, value, digits, suffix]) => `${word(key)} ${value.toFixed(digits)}${suffix}`)
     .join(" · ");
-  const point = belt ? [camera.score, camera.threshold] : [advice?.roof ?? null, advice?.floor ?? null];
+  const beltPoint = camera.inspected ? [camera.score, camera.threshold] : [camera.profile?.drift ?? null, 0];
+  const point = belt ? beltPoint : [advice?.roof ?? null, advice?.floor ?? null];
   card.trend = [...card.trend.slice(1 - TREND_POINTS), point];
   drawTrend(card.part("canvas"), card.trend, belt ? ["#fff", "#f44"] : ["#ff0", "#0ff"]);
   if (card.part("img").complete) card.part("img").src = `cameras/${index}/live.jpg?${Date.now()}`;
@@ -163,11 +206,14 @@ function eventRow(event, markedFalse) {
   const markFalse = () => ask(`api/events/${event.id}/false`, "POST");
   const jammed = event.kind === "object" && event.detail.moving === false;
   const length = "metres" in event.detail && `${event.detail.seconds} s, ${event.detail.metres} m`;
+  const { figure, value, limit, unit, name, length_mm, breadth_mm } = event.detail;
+  const crossing = figure && `${word(figure)} ${amount(value, unit)} (${amount(limit, unit)})`;
+  const size = length_mm && `${length_mm} × ${breadth_mm} mm`;
   const cells = [
     event.id,
     new Date(event.time).toLocaleString(document.documentElement.lang),
     event.camera,
-    [word(event.kind), jammed && word("not_moving"), length, event.about, event.detail.source, word(event.detail.reason)].filter(Boolean).join(" · "),
+    [word(event.kind), name, size, crossing, jammed && word("not_moving"), length, event.about, event.detail.source, word(event.detail.reason)].filter(Boolean).join(" · "),
     event.snapshot ? link("jpg", element("img", { src: `events/${event.id}.jpg`, alt: "" })) : "",
     event.clip ? link("mp4", word("clip")) : "",
     event.kind === "object" && !markedFalse ? element("button", { onclick: markFalse }, word("mark_false")) : "",
@@ -199,6 +245,7 @@ function showAge() {
     card.section.className = "";
     card.part(".state").textContent = word("no_data");
     card.part(".figures").textContent = "";
+    card.part(".profile").replaceChildren();
   }
 }
 

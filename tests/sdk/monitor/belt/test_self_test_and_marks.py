@@ -30,7 +30,7 @@ def test_a_view_that_would_miss_objects_is_never_left_clear(inspector, tmp_path,
         assert watch(camera, belt, 4) == []
         assert camera.acknowledge().state == State.CLEAR
         # The network's own checks are put aside, so that the self-test alone must notice.
-        model = camera.job.model
+        model = camera.job.models[0]
         model._visibility = type(model._visibility)(min_detail=0)
         model._scene_limit = float("inf")
         camera.camera._has_moved = lambda *arguments: False
