@@ -159,7 +159,8 @@ class BeltWatch(Watch[BeltReading]):
         return self.belt.hiding_length_m / self._odometer.running_speed(self.machine_at(self._clock()))
 
     def _profile_interval(self) -> float:
-        if not self._limits or self._limits.is_blind or self._limits.is_timing_a_lump or self.alarm.tracker.tracks:
+        following = any(any(track.hits) for track in self.alarm.tracker.tracks)
+        if not self._limits or self._limits.is_blind or self._limits.is_timing_a_lump or following:
             return 0
         enough_looks = self._seconds_in_view() / self.belt.confirm
         return min(1 / self._profile_config.fps, enough_looks if self._profile_config.watches_what_passes else math.inf)

@@ -27,7 +27,7 @@ def belt_segmenter(inspector, tmp_path_factory):
     """`inspector` is asked for since it skips where there are no pretrained weights."""
     folder = tmp_path_factory.mktemp("profile")
     write_labelled_belt(folder / "photos", 60, 0, *SIZE, things=["plank", "plank", None])
-    run("coal-train", "segmenter", folder / "photos", "-o", folder / "model", "--size", "160x96", "--epochs", 60)
+    run("coal-train", "segmenter", folder / "photos", "-o", folder / "model", "--size", "160x96", "--epochs", 160)
     return folder / "model"
 
 
