@@ -17,7 +17,6 @@ import cv2
 import numpy as np
 
 from runtime import CheckError, InputError
-from runtime.backends.cpu import cpu_name
 from runtime.folder import GATE
 from runtime.media.footage import Footage
 from runtime.media.images import as_bgr
@@ -28,6 +27,7 @@ from runtime.visibility import Visibility
 from sdk.box.soak import STAGES, RingCamera, SoakCamera, StreamCamera, soak
 from sdk.monitor.sources.address import Address
 from sdk.monitor.sources.live import LiveSource
+from sdk.reports.identity import device_of, identity
 from sdk.tasks import task_of
 
 MAX_FRAMES = 10_000_000
@@ -81,7 +81,8 @@ def check_conformance(
         try:
             models: list[Model] = [stack.enter_context(closing(open_model(model, **options))) for _ in range(cameras)]
         except CheckError as error:
-            return Conformance([Check("reference frames", False, str(error))], {"budget_ms": budget_ms})
+            figures = {"budget_ms": budget_ms, "identity": identity(Path(model), "not run")}
+            return Conformance([Check("reference frames", False, str(error))], figures)
         load_ms = (time.perf_counter() - started) * 1e3 / cameras
         running: list[SoakCamera]
         if source and (address := _stream_address(os.fspath(source))):
@@ -94,6 +95,7 @@ def check_conformance(
         result = _verdict(running, memory_mb, {"load_ms": load_ms, "budget_ms": budget_ms, "fps": fps}, seconds)
         own_checks = task_of(models[0]).acceptance_checks(running[0].frames if source else [])
         result.checks.extend(map(Check._make, own_checks))
+        result.figures["identity"] = identity(models[0], f"{seconds:g} s, {len(result.latencies_ms)} frames")
     return result
 
 
@@ -148,7 +150,7 @@ def _verdict(
         "backend": model.backend,
         "precision": model.precision,
         "build": model.build.key,
-        "device": (model.build.gpu or "an RTX card") if model.build.is_engine else cpu_name(),
+        "device": device_of(model),
     }
     if streams:
         figures |= {"decoder": streams[0].source.decoder, "fps": round(offered / len(cameras) / seconds, 1)}

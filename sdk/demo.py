@@ -86,7 +86,7 @@ def _belt(folder: Path, minutes: float) -> str:
     _train_and_build(data / "normal.mp4", model, InspectorSettings(minutes=minutes, region=region))
     with Inspector(model) as inspector:
         frame = read_image(data / "test" / "rod" / "001.png")
-        write_image(folder / "belt.jpg", inspection_overlay(frame, inspector(frame)))
+        write_image(folder / "belt.jpg", inspection_overlay(frame, inspector(frame), inspector.region))
         figures = evaluate_inspector(inspector, data)[0]
     decisions = "{recall:.0%} of the objects caught, {false_alarm_rate:.0%} false alarms".format(**figures)
     return f"Simulated belt: {decisions}; {_latency(model)}; see {folder / 'belt.jpg'}"

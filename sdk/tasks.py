@@ -112,7 +112,7 @@ class InspectorTask(Task):
 
     def describe(self, frame: np.ndarray, result: Inspection) -> Prediction:
         record = {"score": result.score, "alarm": result.alarm, "boxes": result.boxes.tolist()}
-        return Prediction(record, inspection_overlay(frame, result))
+        return Prediction(record, inspection_overlay(frame, result, self.model.region))
 
     def fingerprint(self, result: Inspection) -> np.ndarray:
         return np.array([result.score, len(result.boxes)])

@@ -11,8 +11,9 @@ from runtime.frames import resize_mask
 from runtime.inspector import Inspection
 from runtime.media.images import as_bgr
 from runtime.media.sheets import caption, tile
+from runtime.region import Region
 
-_UNKNOWN_COLOUR, _RED = (255, 0, 255), (0, 0, 255)
+_UNKNOWN_COLOUR, _RED, _REGION_COLOUR = (255, 0, 255), (0, 0, 255), (255, 160, 60)
 
 
 def mask_overlay(frame: np.ndarray, mask: np.ndarray, colours: Sequence[Sequence[int]]) -> np.ndarray:
@@ -31,8 +32,17 @@ def draw_boxes(boxes: Sequence[Sequence[float]], picture: np.ndarray, colour: Se
     return picture
 
 
-def inspection_overlay(frame: np.ndarray, result: Inspection) -> np.ndarray:
-    picture = draw_boxes((result.boxes / np.tile(frame.shape[1::-1], 2)).tolist(), as_bgr(frame).copy())
+def draw_region(region: Region | None, picture: np.ndarray) -> np.ndarray:
+    """In place. The whole frame needs no outline."""
+    if region and cv2.contourArea(region.corners) < 1:
+        corners = np.rint(region.corners * (np.array(picture.shape[1::-1]) - 1)).astype(np.int32)
+        cv2.polylines(picture, [corners], True, _REGION_COLOUR, max(1, picture.shape[1] // 640), cv2.LINE_AA)
+    return picture
+
+
+def inspection_overlay(frame: np.ndarray, result: Inspection, region: Region) -> np.ndarray:
+    picture = draw_region(region, as_bgr(frame).copy())
+    draw_boxes((result.boxes / np.tile(frame.shape[1::-1], 2)).tolist(), picture)
     if result.status != "ok":
         return caption(picture, f"unknown: {result.status}", _UNKNOWN_COLOUR)
     verdict, colour = ("ALARM", _RED) if result.alarm else ("clear", (0, 220, 0))

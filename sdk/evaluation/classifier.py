@@ -14,7 +14,8 @@ from runtime.media.images import read_image
 from runtime.media.parallel import read_all, refuse
 from runtime.metrics import Confusion
 from sdk.evaluation.overlap import TrainingOverlap
-from sdk.reports.render import Section, Table, text_table, write_report
+from sdk.reports.identity import identity
+from sdk.reports.render import Heading, Section, Table, text_table, write_report
 from train.datasets.class_folders import find_classes
 
 
@@ -44,10 +45,15 @@ def evaluate_classifier(
         "backend": model.backend,
         "precision": model.precision,
     }
-    summary: Table = [list(figures), list(figures.values())]
+    right, left_out = int(np.trace(counts)), ", ".join(figures["folders_left_out"])
+    verdict = [f"{right} of {len(pairs)} pictures ({figures['accuracy']:.1%}) get the right class.", *overlap.lines]
+    verdict += [f"{figures['unjudged']} could not be judged, and count as wrong."] if figures["unjudged"] else []
+    verdict += [f"These folders are no class of the model, and are left out: {left_out}."] if left_out else []
+    heading = Heading(
+        "Evaluation of a classifier", verdict, identity(model, f"{len(pairs)} pictures of {data.absolute()}")
+    )
     rows = ((name, *row) for name, row in zip(model.classes, counts.tolist(), strict=True))
     matrix: Table = [("is / taken for", *model.classes, "unknown"), *rows]
     if report:
-        sections = [Section("Summary", " ".join(overlap.lines), summary), Section("Confusion", table=matrix)]
-        write_report(report, f"{model.folder.path.name} on {data.name}", sections)
-    return figures | {"confusion": counts.tolist()}, [*overlap.lines, *text_table(summary), "", *text_table(matrix)]
+        write_report(report, heading, [Section("Confusion", table=matrix)])
+    return figures | {"confusion": counts.tolist()}, [*heading.lines, *text_table(matrix)]

@@ -17,13 +17,27 @@ from runtime.media.parallel import read_all, refuse
 from runtime.media.sheets import caption, sheet, tile
 from runtime.metrics import RocCurve, wilson_interval
 from runtime.sensitivity.summary import catch_table, describe_catches
-from sdk.reports.render import Section, Table, plot, text_table, write_report
+from sdk.reports.identity import identity
+from sdk.reports.render import Heading, Section, Table, plot, text_table, write_report
 from train.datasets.mvtec import Case, scoring_cases
 
 _WORST = 8
 _TRIAL_FRAMES = 50
 # Pixels are counted by their heat's top 16 bits, so memory does not grow with the data set.
 _LEVELS = 2**15
+_IN_WORDS = {
+    "threshold": "Threshold: a frame that scores more alarms",
+    "recall": "Share of the objects caught (recall)",
+    "false_alarm_rate": "Share of the normal frames that alarm",
+    "false_alarm_interval": "The same, with 95 % confidence",
+    "false_alarm_rate_asked": "The share that training aimed for",
+    "located": "Share of the catches whose box touches the object",
+    "auroc": "Chance that an object outscores a normal frame (AUROC)",
+    "ap": "Average precision",
+    "f1": "F1 score",
+    "pixel_auroc": "AUROC of the pixels",
+    "pixel_ap": "Average precision of the pixels",
+}
 
 
 def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None) -> tuple[dict[str, Any], list[str]]:
@@ -56,15 +70,18 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
         "backend": model.backend,
         "precision": model.precision,
     }
-    summary: Table = [("figure", "value"), *figures.items()]
+    figures |= {"caught": int(np.sum(alarms & anomalies)), "false_alarms": false_alarms}
+    summary: Table = [("figure", "value"), *((words, figures[key]) for key, words in _IN_WORDS.items())]
     normal = [case.path for case in cases if not case.is_anomaly]
     trial, normal_scores = model.try_on_frames(map(read_image, normal[:: 1 + len(normal) // _TRIAL_FRAMES]))
     blindness, catches = trial.blindness(model.threshold, normal_scores), catch_table(trial, model.threshold)
-    verdict = [f"FAILED. This model is blind: {blindness}."] * bool(blindness) + describe_catches(
-        trial, model.threshold
-    )
+    verdict = [f"FAILED. This model is blind: {blindness}."] if blindness else []
+    verdict += [_decisions(figures, normals), *describe_catches(trial, model.threshold)]
     if not judged.all():
         verdict.append(f"{figures['unjudged']} of {len(cases)} frames could not be judged, and count as no detection.")
+    heading = Heading(
+        "Evaluation of an inspector", verdict, identity(model, f"{len(cases)} frames of {data.absolute()}")
+    )
     figures |= {"passed": not blindness, "blind": blindness, "test_objects_caught": trial.share_caught(model.threshold)}
     figures["test_objects"] = {str(piece): share for piece, share in trial.caught(model.threshold).items()}
     kinds = np.array([case.kind for case in cases])
@@ -79,11 +96,20 @@ def evaluate_inspector(model: Inspector, data: Path, report: Path | None = None)
         worst = [*order[anomalies[order]][:_WORST], *order[~anomalies[order]][::-1][: _WORST // 2]]
         pictures = {"roc": _roc(images), "worst": sheet([_tile(model, cases[index]) for index in worst], 4)}
         legend = "The faults that scored lowest, outlined in yellow, then the normal frames that scored highest."
-        sections = [Section("Test objects", " ".join(verdict), catches)]
+        sections = [Section("Test objects", "The share that is caught, when drawn on the normal frames.", catches)]
         sections += [Section("Summary", table=summary), Section("By kind", table=by_class)]
         sections += [Section("ROC", picture=pictures["roc"]), Section("Worst", legend, picture=pictures["worst"])]
-        write_report(report, f"{model.folder.path.name} on {data.name}", sections, **pictures)
-    return figures, [*verdict, "", *text_table(catches), "", *text_table(summary), "", *text_table(by_class)]
+        write_report(report, heading, sections, **pictures)
+    return figures, [*heading.lines, *text_table(catches), "", *text_table(summary), "", *text_table(by_class)]
+
+
+def _decisions(figures: dict[str, Any], normals: int) -> str:
+    objects, missed = figures["fault_frames"], figures["fault_frames"] - figures["caught"]
+    if not objects:
+        catches = "No frame with a real object was given"
+    else:
+        catches = f"{missed} of {objects} objects were missed" if missed else f"All {objects} objects were caught"
+    return f"{catches}, and {figures['false_alarms']} of {normals} normal frames raised a false alarm."
 
 
 def detection_metrics(scores: np.ndarray, anomalies: np.ndarray, alarms: np.ndarray) -> dict[str, Any]:
@@ -125,7 +151,7 @@ def _roc(ranking: RocCurve) -> np.ndarray:
 def _tile(model: Inspector, case: Case) -> np.ndarray:
     frame = read_image(case.path)
     result, truth = model(frame), _truth(case, frame)
-    picture = inspection_overlay(frame, result)
+    picture = inspection_overlay(frame, result, model.region)
     if truth is not None:
         contours, _ = cv2.findContours(truth.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(picture, contours, -1, (0, 255, 255), 1 + frame.shape[1] // 640)

@@ -19,7 +19,8 @@ from runtime.media.parallel import read_all, refuse
 from runtime.media.sheets import sheet
 from runtime.metrics import Confusion, boundary_error
 from sdk.evaluation.overlap import TrainingOverlap
-from sdk.reports.render import Section, Table, text_table, write_report
+from sdk.reports.identity import identity
+from sdk.reports.render import Heading, Section, Table, text_table, write_report
 from train.augment.conditions import CONDITIONS
 from train.datasets.annotation import label_key
 from train.datasets.class_choice import decide_classes
@@ -29,6 +30,11 @@ from train.datasets.photos import Photo, PhotoSet
 
 CONDITION_STRENGTH = 0.8
 _WORST = 8
+_IN_WORDS = {
+    "miou": "Mean overlap of answer and label (mIoU)",
+    "pixel_accuracy": "Share of the pixels that are right",
+    "boundary_error_px": "Mean error of a boundary, in pixels",
+}
 
 
 @dataclass(frozen=True)
@@ -94,18 +100,34 @@ def evaluate_segmenter(
         "backend": model.backend,
         "precision": model.precision,
     }
-    summary: Table = [list(figures), list(figures.values())]
+    length = f"{len(photos)} photos of {data.absolute()} ({figures['split']})"
+    heading = Heading(
+        "Evaluation of a segmenter", [*_verdict(scores, classes), *overlap.lines], identity(model, length)
+    )
+    summary: Table = [("figure", "value"), *((words, figures[key]) for key, words in _IN_WORDS.items())]
     by_class: Table = [("class", "IoU"), *zip(classes.names, confusion.iou.tolist(), strict=True)]
     figures |= {"iou": dict(by_class[1:]), "confusion": confusion.counts.tolist()}  # type: ignore[arg-type]
     figures["worst"] = [photo.path for photo, *_ in worst]
     if report:
         figures["conditions"] = {name: changed.miou for name, changed in scores.conditions.items()}
         pictures = sheet([one for photo, miou, _ in worst for one in _side_by_side(model, classes, photo, miou)], 4)
-        sections = [Section("Summary", " ".join(overlap.lines), summary), Section("By class", table=by_class)]
+        sections = [Section("Summary", table=summary), Section("By class", table=by_class)]
         sections += _details(scores, classes)
         sections.append(Section("Worst photos", "The labels, then the model's answer.", picture=pictures))
-        write_report(report, f"{model.folder.path.name} on {data.name}", sections, worst=pictures)
-    return figures, [*overlap.lines, *text_table(summary), "", *text_table(by_class)]
+        write_report(report, heading, sections, worst=pictures)
+    return figures, [*heading.lines, *text_table(summary), "", *text_table(by_class)]
+
+
+def _verdict(scores: Scores, classes: Classes) -> list[str]:
+    confusion = scores.confusion
+    worst = int(np.nan_to_num(confusion.iou, nan=np.inf).argmin())
+    lines = [
+        f"{confusion.pixel_accuracy:.1%} of the pixels get the right class, and a class's outline overlaps its label "
+        f"by {confusion.miou:.1%} on average.",
+        f"The weakest class is {classes.names[worst]}, at {confusion.iou[worst]:.1%}.",
+    ]
+    unjudged = f"{scores.unjudged} of {len(scores.frames)} photos could not be judged, and count as wrong."
+    return [*lines, unjudged] if scores.unjudged else lines
 
 
 def _classes(model: Segmenter, found: PhotoSet, photos: list[Photo]) -> Classes:

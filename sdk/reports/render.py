@@ -27,9 +27,24 @@ class Section:
     picture: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class Heading:
+    """What a report opens with, so that it can be signed as it is."""
+
+    title: str
+    verdict: Sequence[str]  # in plain sentences, the main one first
+    facts: dict[str, str]  # what was tried, where, when and for how long
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self.verdict, "", *text_table([(f"{name}:", value) for name, value in self.facts.items()]), ""]
+
+
 def format_cell(value: Any) -> str:
     if isinstance(value, float):
-        return "-" if math.isnan(value) else f"{value:.3f}"
+        if math.isnan(value):
+            return "-"
+        return f"{value:.2g}" if 0 < abs(value) < 0.005 else f"{value:.3f}"  # so that a small rate never reads as 0
     return str(value)
 
 
@@ -51,17 +66,17 @@ def plot(draw: Callable[[Any], object], **labels: Any) -> np.ndarray:
     return cv2.cvtColor(np.asarray(canvas.buffer_rgba()), cv2.COLOR_RGBA2BGR)
 
 
-def render_page(title: str, sections: Sequence[Section]) -> bytes:
+def render_page(heading: Heading, sections: Sequence[Section]) -> bytes:
     from jinja2 import Environment
 
     environment = Environment(autoescape=True)
     environment.filters["figure"] = format_cell
     environment.filters["png"] = lambda picture: base64.b64encode(cv2.imencode(".png", picture)[1].data).decode()
     template = environment.from_string((files("sdk.reports") / "template.html").read_text(encoding="utf-8"))
-    return template.render(title=title, sections=sections).encode(errors="replace")
+    return template.render(heading=heading, sections=sections).encode(errors="replace")
 
 
-def write_report(folder: Path, title: str, sections: Sequence[Section], **pictures: np.ndarray) -> None:
+def write_report(folder: Path, heading: Heading, sections: Sequence[Section], **pictures: np.ndarray) -> None:
     """report.html, and each of `pictures` beside it."""
     files = {f"{name}.png": encode_image(f"{name}.png", picture) for name, picture in pictures.items()}
-    OutputFolder(folder).write_all(files | {"report.html": render_page(title, sections)})
+    OutputFolder(folder).write_all(files | {"report.html": render_page(heading, sections)})

@@ -25,7 +25,8 @@ def test_a_pass_leaves_three_reports(request, fixture, tmp_path):
     assert figures["frames"] + figures["dropped_frames"] == 8
     assert json.loads((tmp_path / "conformance.json").read_text())["passed"] is True
     assert ElementTree.parse(tmp_path / "conformance.xml").getroot().get("failures") == "0"
-    assert "RTX 2060" in (tmp_path / "conformance.html").read_text()
+    page = (tmp_path / "conformance.html").read_text()
+    assert ('class="verdict">PASSED' in page, "paper" in page) == (True, False)
 
 
 def patch_run(monkeypatch, change):

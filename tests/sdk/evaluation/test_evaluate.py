@@ -1,4 +1,5 @@
 import shutil
+import socket
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from sklearn import metrics
 from commands import report, run
 from runtime import Inspector, Segmenter
 from runtime.media.images import encode_mask, find_files, read_image, write_image
-from sdk.reports.render import Section, write_report
+from sdk.reports.render import Heading, Section, format_cell, write_report
 from train.augment.conditions import CONDITIONS
 from train.datasets.classes import voc_colour
 
@@ -63,6 +64,10 @@ def test_an_inspectors_figures_and_report(inspector, belt, tmp_path):
     assert figures["pixel_auroc"] == pytest.approx(metrics.roc_auc_score(truth, heat), abs=0.002)
     assert figures["auroc"] > 0.8
     assert figures["classes"]["plank"]["recall"] == 1
+    page, missed = (tmp_path / "report.html").read_text(), sum(faults) - sum(np.logical_and(faults, alarms))
+    opening = page[: page.index("<section>")]
+    assert (f"{missed} of {sum(faults)} objects were missed" if missed else "objects were caught") in opening
+    assert all(fact in opening for fact in (model.build.key, socket.gethostname(), f"{len(paths)} frames", "Date"))
     assert {path.name for path in tmp_path.glob("[!.]*")} == {"report.html", "roc.png", "worst.png"}
 
 
@@ -73,7 +78,11 @@ def test_normal_frames_alone_give_a_false_alarm_rate(inspector, belt):
 
 
 def test_names_stay_text_in_a_page(tmp_path):
-    write_report(tmp_path, "<script>", [Section("<script>", "<script>", [["<script>"], ["<script>"]])])
+    write_report(
+        tmp_path,
+        Heading("<script>", ["<script>"] * 2, {"<script>": "<script>"}),
+        [Section("<script>", "<script>", [["<script>"], ["<script>"]])],
+    )
     assert "<script>" not in (tmp_path / "report.html").read_text()
 
 
@@ -85,3 +94,7 @@ def test_a_blind_inspector_fails_evaluate_and_conformance(inspector, belt, tmp_p
     checks = report("coal-run", "conformance", inspector, *options, *quick, code=1)["checks"]
     assert [check["name"] for check in checks if not check["passed"]] == ["test objects"]
     assert report("coal-run", "predict", inspector, belt / "test" / "plank", "-o", tmp_path, *options)["alarms"] == 0
+
+
+def test_a_small_rate_is_not_printed_as_zero():
+    assert [format_cell(value) for value in (1.4e-6, 0.0, 0.25)] == ["1.4e-06", "0.000", "0.250"]
