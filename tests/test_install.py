@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,7 @@ def test_the_training_install_runs_the_main_job(trained):
     folder, figures = trained
     assert figures["pixel_accuracy"] > 0.8
     assert (folder / "report" / "report.html").exists()
+    assert "sdk/monitor/page/static/page.html" in zipfile.ZipFile(next(folder.glob("*.whl"))).namelist()
 
 
 def test_the_plain_install_runs_a_copied_model_without_torch(repository, trained, faces, tmp_path):

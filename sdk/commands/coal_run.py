@@ -151,8 +151,32 @@ def doctor(as_json: bool) -> None:
 
 @main.command()
 @click.argument("config", type=PATH)
-def monitor(config: Path) -> None:
-    """Watch the cameras of CONFIG (TOML) and serve Modbus, MQTT and the operator's page, until stopped."""
+@click.option(
+    "--check", is_flag=True, help="Only try the config, models, cameras, ports and broker. Exits 1 on a problem."
+)
+@json_option
+def monitor(config: Path, check: bool, as_json: bool) -> None:
+    """Watch the cameras of CONFIG (TOML) and serve Modbus, OPC UA, MQTT and the operator's page, until stopped."""
+    if check:
+        _check_site(config, as_json)
+    elif as_json:
+        raise click.UsageError("--json goes with --check")
+    else:
+        _run_monitor(config)
+
+
+def _check_site(config: Path, as_json: bool) -> None:
+    from sdk.monitor.check import check_site
+    from sdk.reports.render import text_table
+
+    outcomes = check_site(config)
+    problems = sum(not outcome.passed for outcome in outcomes)
+    lines = text_table([("ok" if passed else "PROBLEM", name, detail) for name, passed, detail in outcomes])
+    figures = {"passed": not problems, "checks": [outcome._asdict() for outcome in outcomes]}
+    report(as_json, figures, [*lines, f"Problems: {problems}." if problems else "All is well."], not problems)
+
+
+def _run_monitor(config: Path) -> None:
     import logging
     import signal
     import threading
@@ -197,7 +221,7 @@ def events(config: Path, csv_file: Path | None, false_frames: Path | None, repai
     from runtime.files import replacing
     from sdk.monitor.config import load_config
     from sdk.monitor.storage.archive import export_false_frames
-    from sdk.monitor.storage.database import LATCHING, EventReader
+    from sdk.monitor.storage.database import LATCHING, EventReader, write_csv
     from sdk.monitor.storage.events import EventLog
 
     folder = load_config(config).log.folder
@@ -210,7 +234,7 @@ def events(config: Path, csv_file: Path | None, false_frames: Path | None, repai
         if csv_file.exists():
             raise click.UsageError(f"{csv_file} exists; give a new name")
         with replacing(csv_file) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
-            figures["exported"] = log.write_csv(file)
+            figures["exported"] = write_csv(file, log)
         lines.append(f"Wrote {figures['exported']} events to {csv_file}.")
     if false_frames:
         figures["false_frames"], figures["without_snapshot"] = copied, missing = export_false_frames(log, false_frames)

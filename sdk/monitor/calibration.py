@@ -46,3 +46,8 @@ class Calibration:
         return np.where(
             np.isnan(shares).any(1, keepdims=True), np.nan, cv2.perspectiveTransform(pixels[None], self._homography)[0]
         )
+
+    def shares(self, millimetres: np.ndarray) -> np.ndarray:
+        """The other way round, for a lens without distortion."""
+        pixels = cv2.perspectiveTransform(millimetres[None].astype(float), np.linalg.inv(self._homography))[0]
+        return pixels / np.array(self.config.size)

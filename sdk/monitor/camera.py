@@ -17,10 +17,13 @@ from sdk.monitor.job import Finding, Job, Site
 from sdk.monitor.landmarks import Landmarks, landmark_area
 from sdk.monitor.sources.live import LiveSource
 from sdk.monitor.sources.picture import Picture
-from sdk.monitor.status import Status
+from sdk.monitor.status import State, Status
+from sdk.monitor.storage.footage import FootageRecorder
 from sdk.monitor.watch import Observation
 
 _log = logging.getLogger(__name__)
+_LIVE_SECONDS = 2.0
+_SEEING_REASONS = ("", "moved", "unmeasured")  # with these, the picture is good enough to learn a position from
 
 
 class Camera:
@@ -35,13 +38,26 @@ class Camera:
         self._change = ChangeMeter(job.region or Region())
         self._landmarks = self._new_landmarks(self._log.fact(f"edges/{self.name}"))
         self._thread = threading.Thread(target=self._run, name=f"camera {self.name}", daemon=True)
-        self._error = ""
+        self._error, self._test_input = "", False
+        self._newest: Picture | None = None
+        self.footage = FootageRecorder(site.log.folder, self.name, lambda: self.newest)
+
+    @property
+    def newest(self) -> Picture | None:
+        """The last picture, unless it is too old to be called live."""
+        picture = self._newest
+        return picture if picture and self._clock() - picture.decoded_at < _LIVE_SECONDS else None
+
+    @property
+    def source_trouble(self) -> str:
+        return self._source.trouble
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self, clean: bool) -> None:
         self._stop.set()
+        self.footage.close()
         if self._thread.is_alive():
             self._thread.join(6)
         never_started = self._thread.ident is None  # a busy port, say; that is no unclean stop
@@ -63,18 +79,33 @@ class Camera:
         with self._lock:
             self._watch.tell(**machine)
 
-    def acknowledge(self, event: int, source: str) -> str | None:
+    def acknowledge(self, event: int, source: str, **who: str) -> str | None:
         """None if the latch is released, and else why not."""
         with self._lock:
             if (refusal := self._watch.acknowledge(event)) is None:
-                self._log.record(self.name, "acknowledged", event, source=source)
+                self._log.record(self.name, "acknowledged", event, source=source, **who)
             return refusal
 
-    def learn_position(self) -> None:
-        """Take the view as it is now for the right one."""
+    def test_alarm(self, source: str, **who: str) -> str | None:
+        """None if a test has begun, and else why not. Only a clear camera can be tested, so a test masks no alarm."""
+        if (state := self.status().state) != State.CLEAR:
+            return "latched_already" if state == State.ALARM else "cannot_see"
+        return self.job.start_test({"source": source, **who})
+
+    def set_test_input(self, on: bool, source: str, **who: str) -> str | None:
+        """A PLC writes in every scan, so only its change from off to on starts a test."""
+        was_on, self._test_input = self._test_input, on
+        return self.test_alarm(source, **who) if on and not was_on else None
+
+    def learn_position(self, source: str, **who: str) -> str | None:
+        """Take the view as it is now for the right one. None if that is done, and else why not."""
+        if self.status().reason not in _SEEING_REASONS:
+            return "cannot_see"
         self._log.note(f"edges/{self.name}", None)
         self._landmarks = self._new_landmarks(None)
         self.job.learn_position()
+        self._log.record(self.name, "position_learnt", None, source=source, **who)
+        return None
 
     def _new_landmarks(self, stored: str | None) -> Landmarks:
         return Landmarks(landmark_area(self.job.region, self.config.landmark, self.job.landmark_margin), stored)
@@ -90,7 +121,7 @@ class Camera:
         self._source.close()
 
     def process(self, picture: Picture) -> None:
-        seen_at = picture.seen_at - self.config.delay_ms / 1e3
+        self._newest, seen_at = picture, picture.seen_at - self.config.delay_ms / 1e3
         with self._lock:
             self._watch.busy_since = self._clock()
         try:

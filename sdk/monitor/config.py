@@ -222,7 +222,7 @@ class FaceConfig(Table):
 
 class CameraConfig(Table):
     name: str = Field(min_length=1, max_length=64, pattern=r"^[^\x00-\x1f]*$")
-    model: Place
+    model: Place | None = None
     source: SecretStr
     username: str | None = None
     password: SecretStr | None = None
@@ -251,7 +251,8 @@ class CameraConfig(Table):
 
     @property
     def models(self) -> list[Path]:
-        return [self.model, *([self.profile.model] if self.profile and self.profile.model else [])]
+        paths = self.model, self.profile.model if self.profile else None
+        return [path for path in paths if path] if self.model else []
 
     @property
     def address(self) -> Address:
@@ -317,6 +318,23 @@ class MqttConfig(Table):
     ca_file: Place | None = None
 
 
+class OpcUaConfig(Table):
+    host: IPvAnyAddress = _LOOPBACK
+    port: Port = 4840
+    username: str | None = Field(default=None, min_length=1)
+    password: SecretStr | None = Field(default=None, min_length=8)
+    certificate: Place | None = None
+    private_key: Place | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> OpcUaConfig:
+        if bool(self.username) != bool(self.password) or bool(self.certificate) != bool(self.private_key):
+            raise ValueError("give username with password, and certificate with private_key")
+        if not self.host.is_loopback and not (self.password and self.certificate):
+            raise ValueError("beyond loopback it needs a username and password, and a certificate and private_key")
+        return self
+
+
 class LogConfig(Table):
     folder: Place = Field(default=Path("monitor-log"), validate_default=True)
     quota_mb: Positive = 2000
@@ -327,6 +345,7 @@ class Config(Table):
     box: str = Field(default_factory=socket.gethostname, min_length=1, max_length=64)
     camera: list[CameraConfig] = Field(min_length=1, max_length=MAX_CAMERAS)
     modbus: ModbusConfig | None = None
+    opcua: OpcUaConfig | None = None
     page: PageConfig = PageConfig()
     mqtt: MqttConfig | None = None
     log: LogConfig = Field(default={}, validate_default=True)

@@ -43,6 +43,7 @@ class Job(ABC, Generic[Reading]):
     # Change over to these models, or raise `InputError` and change nothing. Gives what the event log says of it.
     use: Callable[..., dict[str, Any]]
     watch: Watch[Reading]
+    may_latch = False
     landmark_margin = 0.0  # around `region`, as a share of the frame's width, in which nothing is sure to hold still
 
     def __init__(self, config: CameraConfig, site: Site) -> None:
@@ -66,6 +67,15 @@ class Job(ABC, Generic[Reading]):
     def region(self) -> Region | None:
         """The part of a fixed camera's view that moves. None for a camera that travels."""
         return None
+
+    @property
+    def drawn_region(self) -> Region | None:
+        """The region that the user gave, which overlays show."""
+        return None
+
+    def start_test(self, who: dict[str, str]) -> str | None:
+        """Begin a test alarm. None if it has begun, and else why not."""
+        return "no_alarm_to_test"
 
     def start(self) -> None:
         """Take up what the last run stored."""

@@ -13,6 +13,7 @@ from sdk.monitor.belt.segmenter_job import SegmenterJob
 from sdk.monitor.config import CameraConfig, FaceConfig
 from sdk.monitor.face.job import FaceJob
 from sdk.monitor.job import Job
+from sdk.monitor.no_model import NoModelJob
 
 
 class _Row(NamedTuple):
@@ -36,6 +37,8 @@ JOBS = (
 
 
 def job_type(config: CameraConfig) -> type[Job[Any]]:
+    if not config.model:
+        return NoModelJob
     manifest = read_manifest(config.model, *dict.fromkeys(row.task for row in JOBS))
     given = {table for row in JOBS for table in row.tables if getattr(config, table)}
     for row in JOBS:

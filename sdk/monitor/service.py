@@ -9,7 +9,10 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cv2
@@ -20,7 +23,6 @@ from runtime.folder import BUILDS, MANIFEST, RECORD
 from runtime.model import Model
 from sdk.monitor.belt.commissioned import THRESHOLDS
 from sdk.monitor.belt.handover import hand_over_latches
-from sdk.monitor.belt.job import BeltJob
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import CameraConfig, Config, ModbusConfig
 from sdk.monitor.job import Job, Site
@@ -45,6 +47,13 @@ def notify_systemd(message: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
             link.sendto(message.encode(), socket.MSG_DONTWAIT, address.replace("@", "\0", address[0] == "@"))
+
+
+def opcua_output() -> ModuleType:
+    """Imported only when it is asked for, since its library is an extra."""
+    if not find_spec("asyncua"):
+        raise InputError('[opcua] needs asyncua; in the checkout, run pip install ".[opcua]"')
+    return import_module("sdk.monitor.outputs.opcua")
 
 
 def _are_slow(models: list[Model], fps: float) -> bool:
@@ -101,7 +110,7 @@ class Monitor:
         return models
 
     def _start_cameras(self, stack: ExitStack) -> None:
-        hand_over_latches(self.log, [one.name if isinstance(one.job, BeltJob) else None for one in self.cameras])
+        hand_over_latches(self.log, [one.name if one.job.may_latch else None for one in self.cameras])
         for camera in self.cameras:
             camera.job.start()
             stack.push(lambda error, *_, camera=camera: camera.stop(clean=error is None))
@@ -115,6 +124,8 @@ class Monitor:
         config = self.config
         if config.modbus:
             stack.callback(ModbusLink(config.modbus, self.cameras, self.log).close)
+        if config.opcua:
+            stack.callback(opcua_output().OpcUaLink(config.opcua, config.box, self.cameras, self.log).close)
         if config.mqtt:
             stack.callback(MqttLink(config.mqtt, config.box, self.cameras, self.log).close)
         try:

@@ -37,6 +37,8 @@ class ObjectAlarm:
         return reported
 
     def _is_news(self, track: Track) -> bool:
+        if track.test:
+            return track.is_object
         if not track.is_object:
             if self._newest - self._faint_logged_at < _FAINT_REPEAT_SECONDS:
                 return False

@@ -47,6 +47,8 @@ class InspectorJob(BeltJob):
     def region(self) -> Region:
         return self._in_use[0].region
 
+    drawn_region = region
+
     def analyse(self, frame: np.ndarray, now: float) -> Finding[BeltReading]:
         if self._has_wrong_shape(frame):
             return Finding("wrong_shape")
@@ -69,7 +71,10 @@ class InspectorJob(BeltJob):
         ]
         all_boxes = boxes + [hazard.box for hazard in (profile.hazards if profile else ())]
         reading = BeltReading(result.score, model.threshold, sightings + hazards, all_boxes, profile)
-        return Finding(problem, reading, self._overlay(boxes))
+        return Finding(problem, self._with_test(reading, frame), self._overlay(boxes))
+
+    def _test_sightings(self, frame: np.ndarray) -> tuple[list[Sighting], list[list[float]]]:
+        return self._test.sightings(self._in_use[0], frame)
 
     def _is_profile_due(self, now: float) -> bool:
         """Half a frame early, so that jitter does not put it off by a whole one."""

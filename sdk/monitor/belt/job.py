@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from runtime.belt_plane import BeltPlane
 from runtime.frames import fits_shape
-from runtime.media.overlays import draw_boxes
+from runtime.media.overlays import draw_boxes, draw_region
+from sdk.monitor.belt.alarm_test import AlarmTest
 from sdk.monitor.belt.drawing import draw_profile
 from sdk.monitor.belt.position import UsualPosition
 from sdk.monitor.belt.profiler import Profiler
@@ -30,6 +32,7 @@ _DRIFT_MARGIN = 0.1  # of the frame's width
 
 class BeltJob(Job[BeltReading]):
     watch: BeltWatch
+    may_latch = True
 
     def __init__(self, config: CameraConfig, site: Site, inspected: bool) -> None:
         super().__init__(config, site)
@@ -43,7 +46,7 @@ class BeltJob(Job[BeltReading]):
         self._position = UsualPosition(site.log, config.name)
         self._profile: Profile | None = None  # the newest, unless the segmenter has failed since
         self._evidence: Picture | None = None  # the newest frame with boxes, while something is followed
-        self._was_tracking = False
+        self._was_tracking, self._test = False, AlarmTest()
         calibration = self.watch.belt.calibration
         self._calibrated = calibration and Scale(Calibration(calibration, "belt.calibration").millimetres)
         self._aspects = [calibration.size[0] / calibration.size[1]] if calibration else None
@@ -77,16 +80,46 @@ class BeltJob(Job[BeltReading]):
         return sightings
 
     def _overlay(self, boxes: Sequence[Sequence[float]]) -> Overlay:
-        profile, sideways = self._profile, self._profile_config.sideways
-        return lambda picture: draw_boxes(boxes, draw_profile(profile, sideways, picture) if profile else picture)
+        profile, sideways, region = self._profile, self._profile_config.sideways, self.drawn_region
+
+        def draw(picture: np.ndarray) -> np.ndarray:
+            draw_region(region, picture)
+            return draw_boxes(boxes, draw_profile(profile, sideways, picture) if profile else picture)
+
+        return draw
+
+    def start_test(self, who: dict[str, str]) -> None:
+        self._test.request(who)
+
+    def _with_test(self, reading: BeltReading, frame: np.ndarray) -> BeltReading:
+        if not (source := self._test.source):
+            return reading
+        sightings, boxes = self._test_sightings(frame)
+        return reading._replace(sightings=[*reading.sightings, *sightings], test_boxes=boxes, test_source=source)
+
+    @abstractmethod
+    def _test_sightings(self, frame: np.ndarray) -> tuple[list[Sighting], list[list[float]]]:
+        """Of a test alarm's object, with their boxes."""
+
+    def _end_test(self, now: float) -> None:
+        if not (source := self._test.source):
+            return
+        if self.watch.latched is None:
+            if not self._test.has_run_out(now):
+                return
+            self._site.log.record(self.config.name, "test_failed", None, **source)
+        self._test.end()
 
     def keep(self, picture: Picture, finding: Finding[BeltReading], events: list[int]) -> None:
         # A verdict may come some frames after the thing was last seen.
         if self._evidence is None or not self._was_tracking or (finding.reading and finding.reading.sightings):
             self._evidence = picture
         self._was_tracking = bool(self.watch.alarm.tracker.tracks)
+        latch, drawn = self.watch.latch, self._test.picture
         for event in events:
-            self._site.recorder.keep(event, self._evidence.pixels)
+            is_test = (event, "test") == (latch.event, latch.cause)
+            self._site.recorder.keep(event, drawn.copy if is_test and drawn is not None else self._evidence.pixels)
+        self._end_test(picture.seen_at)
 
     def learn_position(self) -> None:
         self._position = self._position.forgotten()

@@ -6,7 +6,6 @@ import logging
 import shutil
 import time
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 from zipfile import BadZipFile
 
@@ -77,14 +76,17 @@ class MarkLearner:
         self._folder = _marks_folder(log.folder, camera)
         self._loaded = sorted(self._folder.glob(f"*{VIEWS}"))
         self.marks = learnt_marks(log.folder, camera)  # replaced whole, so that the camera's thread may read it
-        self._settled = {event["about"] for event in self._events("mark_learnt", "mark_refused")}
+        # An event is settled if the last word on it is the monitor's own, and not an operator's.
+        last_words = reversed(log.newest(-1, ("marked_false", "mark_learnt", "mark_refused")))
+        kinds = {event["about"]: event["kind"] for event in last_words if event["camera"] == camera}
+        self._settled = {event for event, kind in kinds.items() if kind != "marked_false"}
         self._waiting_since: dict[int, float] = {}
 
-    def _events(self, *kinds: str) -> list[dict[str, Any]]:
-        return [event for event in self._log.newest(-1, kinds) if event["camera"] == self._camera]
-
     def update(self, model: Inspector) -> None:
-        marked = {event["about"] for event in self._events("marked_false")}
+        marked = {event for event, mark in self._log.false_marks().items() if mark["camera"] == self._camera}
+        for event in self._settled - marked:  # the operator has taken it back
+            (self._folder / f"{event}{VIEWS}").unlink(missing_ok=True)
+            self._settled.discard(event)
         for event in sorted(marked - self._settled):
             self._learn(model, event)
         if (paths := sorted(self._folder.glob(f"*{VIEWS}"))) != self._loaded:

@@ -46,6 +46,13 @@ class Reporter:
             self._latch.note(detail)
         return track.event
 
+    def test(self, **detail: Any) -> list[int]:
+        """Not if something else has latched meanwhile, which would then be taken for the test."""
+        if self._latch.event is not None:
+            return []
+        self._latch.add(event := self._record("test", **detail), "test")
+        return [event]
+
     def new_names(self, tracks: Sequence[Track]) -> None:
         """An object may be told for what it is only as it comes nearer."""
         for track in tracks:
@@ -76,6 +83,7 @@ class Reporter:
     def gap(self, gap: Gap, speed_assumed: bool) -> None:
         detail = {"seconds": round(gap.seconds, 2), "metres": round(gap.metres, 2), "speed_assumed": speed_assumed}
         if self._belt.latch_unwatched:
+            detail["observe_only"] = self._belt.observe_only
             self._latch.add(self._record("unwatched", **detail, reason=gap.cause), "unwatched", gap.start)
         else:
             self._record("gap", **detail, reason=gap.cause)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from runtime import Segmenter
-from runtime.belt_plane import BeltPlane
+from runtime.belt_plane import BeltBox, BeltPlane
 from runtime.region import Region
 from sdk.monitor.belt.job import BeltJob
 from sdk.monitor.belt.profiler import Profiler
+from sdk.monitor.belt.tracks import Sighting
 from sdk.monitor.belt.watch import BeltReading
 from sdk.monitor.config import CameraConfig
 from sdk.monitor.job import Finding, Site
@@ -45,4 +46,8 @@ class SegmenterJob(BeltJob):
             return Finding(problem)
         boxes = [hazard.box for hazard in profile.hazards]
         reading = BeltReading(math.nan, math.nan, self._hazard_sightings(plane), boxes, profile)
-        return Finding(problem, reading, self._overlay([]))
+        return Finding(problem, self._with_test(reading, frame), self._overlay([]))
+
+    def _test_sightings(self, frame: np.ndarray) -> tuple[list[Sighting], list[list[float]]]:
+        """A segmenter knows only its own hazards, which cannot be drawn, so the test begins after the network."""
+        return [Sighting(BeltBox(0.4, 0, 0.6, 0.2), 0, strong=True, test=True)], []

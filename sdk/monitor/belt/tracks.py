@@ -37,6 +37,7 @@ class Sighting:
     view: Any = None  # its pixels, in case an operator marks it false
     name: str = ""
     size_mm: tuple[float, float] | None = None  # length and breadth
+    test: bool = False  # it was drawn for a test alarm
 
 
 @dataclass(eq=False)
@@ -58,6 +59,7 @@ class Track:
     confirmed: bool = False  # seen in enough frames to need a verdict
     verdict: Verdict | None = None
     event: int | None = None
+    test: bool = False
 
     @property
     def place(self) -> BeltBox:
@@ -173,12 +175,22 @@ class Tracker:
         new: list[Track] = []
         for sighting in sightings:
             distances = {
-                track: track.distance(now, sighting.place, self.any_direction) for track in (*self.tracks, *new)
+                track: track.distance(now, sighting.place, self.any_direction)
+                for track in (*self.tracks, *new)
+                if track.test == sighting.test  # a real object must never pass for a part of a test
             }
             track = min(distances, key=distances.__getitem__, default=None)
             if track is None or distances[track] == math.inf:
                 before = travel if self._travel is None else self._travel
-                track = Track(now, before, travel, travel, hits=deque(maxlen=self._of), names=deque(maxlen=self._of))
+                track = Track(
+                    now,
+                    before,
+                    travel,
+                    travel,
+                    hits=deque(maxlen=self._of),
+                    names=deque(maxlen=self._of),
+                    test=sighting.test,
+                )
                 track.history.append((now, sighting.place))  # for the next sightings of this frame to be matched to
                 new.append(track)
             seen.setdefault(track, []).append(sighting)
@@ -189,9 +201,9 @@ class Tracker:
 
     def _confirm_strong_frames(self, seen: dict[Track, list[Sighting]]) -> None:
         """Something plain that tumbles, or jumps between frames, makes no track. It must not get through for that."""
-        strong = [track for track, sightings in seen.items() if any(sighting.strong for sighting in sightings)]
+        strong = [track for track, sightings in seen.items() if any(one.strong and not one.test for one in sightings)]
         self._strong_frames.append(bool(strong))
-        followed = any(track.confirmed and track.strong for track in self.tracks)
+        followed = any(track.confirmed and track.strong and not track.test for track in self.tracks)
         if strong and not followed and sum(self._strong_frames) >= self._confirm:
             strong[0].confirmed, strong[0].first_seen = True, min(track.first_seen for track in self.tracks)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from runtime.region import Region
@@ -35,6 +35,8 @@ class BeltReading(NamedTuple):
     sightings: Sequence[Sighting] = ()
     boxes: Sequence[Sequence[float]] = ()  # as shares of the frame
     profile: Profile | None = None  # if a segmenter ran on this frame
+    test_boxes: Sequence[Sequence[float]] = ()  # of a test alarm's object
+    test_source: Mapping[str, str] = {}  # who asked for that test
 
 
 class Pause(NamedTuple):
@@ -137,7 +139,10 @@ class BeltWatch(Watch[BeltReading]):
         if reading:
             self._reading, self._evidence = reading, reading if reading.sightings else self._evidence
             travel = metres / self.belt.hiding_length_m
-            events += map(self._report_track, self.alarm.update(now, reading.sightings, travel, self._repeat, partial))
+            tracks = self.alarm.update(now, reading.sightings, travel, self._repeat, partial)
+            events += [self._report_track(track) for track in tracks if not track.test]
+            if any(track.test for track in tracks):
+                events += self._report.test(boxes=reading.test_boxes, **reading.test_source)
             self._report.new_names(self.alarm.tracker.tracks)
         self.profile_interval_s = self._profile_interval()
         self._settle_pause(now, metres)

@@ -16,7 +16,7 @@ from pyModbusTCP.server import DataHandler, ModbusServer
 from runtime.errors import InputError
 from sdk.monitor.camera import Camera
 from sdk.monitor.config import ModbusConfig
-from sdk.monitor.outputs.registers import ACKNOWLEDGE, BLOCK, CAMERA_HEIGHT, decode_machine, encode, event_code
+from sdk.monitor.outputs.registers import ACKNOWLEDGE, BLOCK, TEST, decode_machine, encode, event_code
 from sdk.monitor.storage.events import EventLog
 
 MAX_CONNECTIONS = 64
@@ -45,7 +45,7 @@ class _Registers(DataHandler):
         if not any(client in network for network in self._writers):
             return self.Return(EXP_ILLEGAL_FUNCTION)
         index, start = divmod(address, BLOCK)
-        if index >= len(self._cameras) or start < ACKNOWLEDGE or start + len(words_l) > CAMERA_HEIGHT + 1:
+        if index >= len(self._cameras) or start < ACKNOWLEDGE or start + len(words_l) > TEST + 1:
             return self.Return(EXP_DATA_ADDRESS)
         camera = self._cameras[index]
         try:
@@ -57,6 +57,8 @@ class _Registers(DataHandler):
             latched = camera.status().latched
             if latched is None or event_code(latched) != words_l[0] or camera.acknowledge(latched, f"modbus {client}"):
                 return self.Return(EXP_DATA_VALUE)
+        if start + len(words_l) > TEST and camera.set_test_input(words_l[-1] == 1, f"modbus {client}"):
+            return self.Return(EXP_DATA_VALUE)
         return self.Return(EXP_NONE)
 
     def _refuse(self, *arguments: object) -> Any:

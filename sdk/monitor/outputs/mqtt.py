@@ -22,7 +22,7 @@ from sdk.monitor.storage.events import EventLog
 
 SENT = "mqtt/sent"
 _log = logging.getLogger(__name__)
-_STATE_SECONDS = 1.0
+_STATE_SECONDS, _ANSWER_SECONDS = 1.0, 5.0
 
 
 def _level(name: str) -> str:
@@ -30,17 +30,47 @@ def _level(name: str) -> str:
     return "".join(quote(character, safe="") if character in "/+#%" else character for character in name)
 
 
+def _is_secure(config: MqttConfig) -> bool:
+    return config.tls or config.ca_file is not None
+
+
+def _port(config: MqttConfig) -> int:
+    return config.port or (8883 if _is_secure(config) else 1883)
+
+
+def _new_client(config: MqttConfig, identity: str) -> Client:
+    client = Client(CallbackAPIVersion.VERSION2, identity)
+    if config.username:
+        client.username_pw_set(config.username, config.password.get_secret_value() if config.password else None)
+    if _is_secure(config):
+        try:
+            client.tls_set(str(config.ca_file) if config.ca_file else None)
+        except OSError as error:
+            raise InputError(f"mqtt.ca_file: {config.ca_file} cannot be used ({error})") from error
+    return client
+
+
+def try_broker(config: MqttConfig, box: str) -> str:
+    """Log in and leave, under another name than the monitor's, and publish nothing."""
+    client, answers, address = _new_client(config, f"coal-edge-{box}-check"), [], f"{config.host}:{_port(config)}"
+    client.on_connect = lambda client, data, flags, reason, properties: answers.append(reason)
+    try:
+        client.connect(config.host, _port(config))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address} cannot be reached or trusted ({error})") from error
+    end = time.monotonic() + _ANSWER_SECONDS
+    while not answers and time.monotonic() < end and not client.loop(0.1):
+        pass
+    client.disconnect()
+    if not answers or answers[0].is_failure:
+        raise InputError(f"{address} refused us: {answers[0]}" if answers else f"{address} does not answer as a broker")
+    return f"{address} accepts the login"
+
+
 class MqttLink:
     def __init__(self, config: MqttConfig, box: str, cameras: Sequence[Camera], log: EventLog) -> None:
         self._topic, self._box, self._cameras, self._log = f"{config.prefix}/{_level(box)}", box, cameras, log
-        self._client = client = Client(CallbackAPIVersion.VERSION2, f"coal-edge-{box}")
-        if config.username:
-            client.username_pw_set(config.username, config.password.get_secret_value() if config.password else None)
-        if secure := config.tls or config.ca_file is not None:
-            try:
-                client.tls_set(str(config.ca_file) if config.ca_file else None)
-            except OSError as error:
-                raise InputError(f"mqtt.ca_file: {config.ca_file} cannot be used ({error})") from error
+        self._client = client = _new_client(config, f"coal-edge-{box}")
         # The will replaces the whole state, so a box that dies leaves no retained "clear" behind.
         self._offline = to_json({"online": False, "cameras": [{"name": c.name, "state": "unknown"} for c in cameras]})
         client.will_set(f"{self._topic}/state", self._offline, 1, retain=True)
@@ -49,7 +79,7 @@ class MqttLink:
             lambda *_: self._warn("cannot be reached or trusted"),
         )
         client.reconnect_delay_set(1, 4)
-        client.connect_async(config.host, config.port or (8883 if secure else 1883), keepalive=5)
+        client.connect_async(config.host, _port(config), keepalive=5)
         self._sent, self._said, self._stop = log.fact(SENT) or 0, "", threading.Event()
         self._in_flight: list[tuple[int, Any]] = []
         client.loop_start()

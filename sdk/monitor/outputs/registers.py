@@ -12,17 +12,18 @@ from sdk.monitor.belt.figures import FIGURES
 from sdk.monitor.belt.status import BeltStatus
 from sdk.monitor.face.watch import FaceStatus
 from sdk.monitor.status import REASONS, Status
-from sdk.monitor.steering import known_median
+from sdk.monitor.steering import Advice, known_median
 from sdk.monitor.storage.database import LATCHING
 
 MAP_VERSION = 1
 BLOCK = 100
 NO_VALUE = 0x8000
-ACKNOWLEDGE, BELT_RUNNING, BELT_SPEED, POSITION, DIRECTION, CAMERA_HEIGHT = 80, 81, 82, 83, 85, 86
+ACKNOWLEDGE, BELT_RUNNING, BELT_SPEED, POSITION, DIRECTION, CAMERA_HEIGHT, TEST = 80, 81, 82, 83, 85, 86, 87
+MAX_SPEED_MM_S = 20_000
 _ZONES = 16
 _LENGTH = 0  # in place of a scale: millimetres, or else thousandths of the frame's width
 # The profile's figures from offset 63, each with its scale.
-_PROFILE = {
+PROFILE = {
     "centre": 10_000,
     "width": 10_000,
     "left": 10_000,
@@ -70,8 +71,8 @@ def encode(status: Status, log_failing: bool = False) -> list[int]:
 
 @singledispatch
 def _encode_figures(status: Status, block: list[int]) -> None:
-    """Each job's status fills in its kind and its own figures."""
-    raise NotImplementedError
+    """Each job's status fills in its kind and its own figures. A camera with no model has kind 0."""
+    block[6] = 0
 
 
 @_encode_figures.register
@@ -95,7 +96,7 @@ def _encode_profile(status: BeltStatus, profile: dict[str, Any], block: list[int
     block[16:18] = status.hazard_number, status.priority
     if profile:
         block[62], length_scale = (1, 1) if profile["unit"] == "mm" else (2, 1000)
-        block[63:75] = [_word(profile[name], scale or length_scale) for name, scale in _PROFILE.items()]
+        block[63:75] = [_word(profile[name], scale or length_scale) for name, scale in PROFILE.items()]
 
 
 @_encode_figures.register
@@ -107,15 +108,22 @@ def _encode_face(status: FaceStatus, block: list[int]) -> None:
     block[21:25] = map(_word, (advice.roof, advice.floor, advice.thickness, advice.drum_mm))
     block[25:27] = _word(advice.rock_share, 1000), _word(advice.confidence, 1000)
     block[27:29] = (NO_VALUE, 0) if advice.position_mm is None else divmod(advice.position_mm & 0xFFFFFFFF, 0x10000)
-    zones = np.reshape([advice.roof_by_column, advice.floor_by_column], (2 * _ZONES, -1))
-    block[30:62] = [_word(known_median(zone, 0.5)) for zone in zones]
+    block[30:62] = [_word(height) for side in zone_heights(advice) for height in side]
+
+
+def zone_heights(advice: Advice | None) -> list[list[float]]:
+    """The roof's and the floor's, from left to right."""
+    if not advice:
+        return [[math.nan] * _ZONES] * 2
+    sides = np.reshape([advice.roof_by_column, advice.floor_by_column], (2, _ZONES, -1))
+    return [[known_median(zone, 0.5) for zone in side] for side in sides]
 
 
 def decode_machine(start: int, words: list[int]) -> dict[str, object]:
     """The fields of `Machine` in a write at `start` within a block. Raises ValueError for a value out of range."""
     raw = dict(enumerate(words, start))
     signed = {offset: None if word == NO_VALUE else word - 0x10000 * (word > NO_VALUE) for offset, word in raw.items()}
-    allowed = {BELT_RUNNING: range(2), BELT_SPEED: range(20_001), DIRECTION: range(-1, 2)}
+    allowed = {BELT_RUNNING: range(2), BELT_SPEED: range(MAX_SPEED_MM_S + 1), DIRECTION: range(-1, 2), TEST: range(2)}
     if any(signed.get(offset) is not None and signed[offset] not in values for offset, values in allowed.items()):
         raise ValueError("out of range")
     if (POSITION in raw) != (POSITION + 1 in raw):

@@ -27,13 +27,9 @@ def media_path(folder: Path, event: int, suffix: str) -> Path:
     return folder / "media" / f"{event:09}{suffix}"
 
 
-def marked_false(log: EventReader) -> set[int]:
-    return {event["about"] for event in log.newest(-1, ["marked_false"]) if isinstance(event["about"], int)}
-
-
 def export_false_frames(log: EventReader, output: Path) -> tuple[int, list[int]]:
     """Copy the snapshots that were marked false, to train on. Gives their count, and the events that have none."""
-    snapshots = {event: media_path(log.folder, event, ".jpg") for event in sorted(marked_false(log))}
+    snapshots = {event: media_path(log.folder, event, ".jpg") for event in sorted(log.false_marks())}
     missing = [event for event, path in snapshots.items() if not path.exists()]
     output.mkdir(parents=True, exist_ok=True)
     for event, path in snapshots.items():
@@ -88,7 +84,7 @@ class Archive:
         folder = self.config.folder
         used = self._log.path.stat().st_size + self._kept_bytes + sum(size for _, size in self._files)
         excess = max(used - self.config.quota_mb * 1e6, _FREE_BYTES - shutil.disk_usage(folder).free)
-        kept = {media_path(folder, event, ".jpg") for event in marked_false(self._log)} if excess > 0 else set()
+        kept = {media_path(folder, event, ".jpg") for event in self._log.false_marks()} if excess > 0 else set()
         while excess > 0 and self._files:
             path, size = self._files.popleft()
             if path in kept:

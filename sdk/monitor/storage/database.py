@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,7 +15,7 @@ from runtime.errors import InputError
 FORMAT = 1
 DATABASE = "events.sqlite"
 # The kinds of event that latch the alarm. The registers number them from 1, in this order.
-LATCHING = ("object", "unclean_stop", "unwatched", "log_lost", "inherited", "limit")
+LATCHING = ("object", "unclean_stop", "unwatched", "log_lost", "inherited", "limit", "test")
 COLUMNS = ("id", "time", "camera", "kind", "about", "detail")
 SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
@@ -114,14 +114,24 @@ class EventReader:
         clause = f"WHERE kind IN ({', '.join('?' * len(kinds))}) AND camera = ? AND id > ({last}) ORDER BY id"
         return self._events(clause, *kinds, camera, camera)
 
-    def write_csv(self, file: TextIO) -> int:
-        writer, count = csv.writer(file), 0
-        writer.writerow(COLUMNS)
-        for event in self:
-            cells = event | {"detail": json.dumps(event["detail"], ensure_ascii=False)}
-            # A spreadsheet would run a name such as =1+1 as a formula.
-            writer.writerow(
-                f"'{c}" if isinstance(c, str) and c.lstrip()[:1] in tuple("=+-@") else c for c in cells.values()
-            )
-            count += 1
-        return count
+    def false_marks(self) -> dict[int, Event]:
+        """For each object that stands marked as a false alarm, the event that marked it."""
+        marks = {event["about"]: event for event in reversed(self.newest(-1, ["marked_false", "unmarked_false"]))}
+        return {
+            about: mark for about, mark in marks.items() if isinstance(about, int) and mark["kind"] == "marked_false"
+        }
+
+
+def write_csv(file: TextIO, events: Iterable[Event], columns: Sequence[str] = COLUMNS) -> int:
+    writer, count = csv.writer(file), 0
+    writer.writerow(columns)
+    for event in events:
+        cells = event | {"detail": json.dumps(event["detail"], ensure_ascii=False)}
+        writer.writerow(_as_text(cells[column]) for column in columns)
+        count += 1
+    return count
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a name such as =1+1 as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

@@ -100,7 +100,7 @@ class EventLog(EventReader):
 
     def newest(self, most: int, kinds: Sequence[str]) -> list[Event]:
         """With those that are still waiting for the disk."""
-        waiting = [event for event in self._waiting_events() if event["kind"] in kinds]
+        waiting = [event for event in self.waiting() if event["kind"] in kinds]
         events = {event["id"]: event for event in (*super().newest(most, kinds), *waiting)}
         return [events[number] for number in sorted(events, reverse=True)[: most if most >= 0 else None]]
 
@@ -127,14 +127,15 @@ class EventLog(EventReader):
         self._thread.join(5)
         self._owner.release()
         if not stored:
-            for event in (events := self._waiting_events()):
+            for event in (events := self.waiting()):
                 _log.error("not stored: %s", to_json(event))
             raise InputError(
                 f"{self.path}: cannot be written, so {len(events)} events are only in this program's output; "
                 "make room on that disk. The next start will latch an alarm"
             )
 
-    def _waiting_events(self) -> list[Event]:
+    def waiting(self) -> list[Event]:
+        """The events that are not on the disk yet."""
         with self._changed:
             return [as_event(values) for statement, values in self._pending if statement == _ADD_EVENT]
 

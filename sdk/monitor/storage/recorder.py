@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections import deque
@@ -21,6 +22,7 @@ from runtime.media.video import VideoWriter
 from sdk.monitor.storage.archive import MOST_WAITING, Archive
 
 CLIP_FPS, _WIDTH = 8, 640
+_LIVE_SECONDS = 2.0
 
 Overlay = Callable[[np.ndarray], np.ndarray]
 
@@ -52,13 +54,15 @@ class Recorder:
         self._recent: deque[_Still] = deque(maxlen=round(archive.config.clip_s * CLIP_FPS) + 1)
         self._offered: deque[tuple[np.ndarray, Overlay]] = deque(maxlen=1)
         self._new_events: deque[int] = deque(maxlen=MOST_WAITING)
-        self._stop = threading.Event()
+        self._stop, self._newest_at = threading.Event(), -math.inf
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._thread.start()
 
     @property
     def live(self) -> bytes | None:
-        return _jpeg(self._recent[-1].draw()).tobytes() if self._recent else None
+        """None rather than an old picture, which would pass for a live one."""
+        is_fresh = time.monotonic() - self._newest_at < _LIVE_SECONDS
+        return _jpeg(self._recent[-1].draw()).tobytes() if is_fresh else None
 
     def offer(self, frame: np.ndarray, overlay: Overlay) -> None:
         """`overlay` is called later, if at all, with a small copy of the frame."""
@@ -86,6 +90,7 @@ class Recorder:
                 if frame.shape[1] > _WIDTH:
                     frame = cv2.resize(frame, (_WIDTH, max(2, _WIDTH * frame.shape[0] // frame.shape[1])))
                 self._recent.append(_Still(_jpeg(frame), overlay))
+                self._newest_at = now
                 for clip in clips:
                     clip.frames.append(self._recent[-1])
             while clips and (stopping or clips[0].until <= now):

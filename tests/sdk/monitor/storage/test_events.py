@@ -14,7 +14,7 @@ from runtime import InputError
 from sdk.monitor.belt.handover import hand_over_latches
 from sdk.monitor.config import LogConfig
 from sdk.monitor.storage.archive import Archive, export_false_frames, media_path
-from sdk.monitor.storage.database import DATABASE, EventReader
+from sdk.monitor.storage.database import DATABASE, EventReader, write_csv
 from sdk.monitor.storage.events import LOST, EventLog
 from services import wait_for
 
@@ -147,7 +147,7 @@ def test_one_writer_and_no_newer_format(tmp_path):
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     with closing(EventLog(tmp_path)) as log:
         log.record('=HYPERLINK("x"), 皮带', "object")
-    log.write_csv(file := io.StringIO())
+    write_csv(file := io.StringIO(), log)
     assert list(csv.reader(io.StringIO(file.getvalue())))[1][2] == '\'=HYPERLINK("x"), 皮带'
 
 
