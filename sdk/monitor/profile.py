@@ -42,6 +42,7 @@ class Hazard(NamedTuple):
     box: Box
     length: float
     breadth: float
+    area: float  # as a share of the frame
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -238,7 +239,7 @@ def _hazards(mask: np.ndarray, index: int, name: str, scale: Scale) -> list[Haza
             hull = cv2.convexHull(outlines[number])[:, 0]
             corners = np.concatenate([hull, hull + 1]) / size
             x1, y1, x2, y2 = np.r_[corners.min(0), corners.max(0)].round(4).tolist()
-            hazards.append(Hazard(name, (x1, y1, x2, y2), *scale.extent(corners)))
+            hazards.append(Hazard(name, (x1, y1, x2, y2), *scale.extent(corners), areas[number] / mask.size))
     return hazards
 
 

@@ -14,6 +14,8 @@ from train.augment.conditions import CONDITIONS
 from train.datasets.frame_cache import FrameCache
 
 SCENE_SHARE = 0.4
+# A class with under this share of the pixels, such as a rod, is too rare to be met by chance or to count in the loss.
+_RARE_SHARE, _RARE_FOCUS, _GREATEST_WEIGHT = 0.01, 0.7, 10
 _NOISES, _CONDITIONS = list(NOISES.values()), list(CONDITIONS.values())
 
 
@@ -32,7 +34,12 @@ class Views:
         self._scenes = scenes
         self._frames, self._labels, self._indices, self._mine = frames, labels, indices, mine
         self._appeal = np.zeros(UNKNOWN + 1)
-        self._appeal[: len(shares)] = 1 / np.maximum(shares, 0.01)
+        self._appeal[: len(shares)] = 1 / np.maximum(shares, _RARE_SHARE)
+        self._is_rare = np.zeros(UNKNOWN + 1, np.uint8)
+        self._is_rare[: len(shares)] = (shares > 0) & (shares < _RARE_SHARE)
+        # For the loss: 1 for all but the rare classes.
+        weights = np.sqrt(_RARE_SHARE / np.maximum(shares, 1e-9)).clip(1, _GREATEST_WEIGHT)
+        self.class_weights = (weights if mine else np.ones_like(weights)).astype(np.float32)
 
     def draw(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, np.ndarray]:
         height, width, channels = self._frames.shape
@@ -60,11 +67,7 @@ class Views:
         scale = np.exp(0.3 * zoom + 0.15 * np.array([aspect, -aspect])) * (np.sign(flip), 1)
         linear = np.array([[cos, -sin], [sin, cos]]) * scale
         if focus:
-            points = (rng.random((64, 2)) * labels.shape[::-1]).astype(int)
-            appeal = self._appeal[labels[points[:, 1], points[:, 0]]].cumsum()
-            centre = points[appeal.searchsorted(rng.random() * appeal[-1])] + np.multiply(
-                shift, (width / 2, height / 2)
-            )
+            centre = self._point_of_interest(labels, rng) + np.multiply(shift, (width / 2, height / 2))
         else:
             centre = (0.5 + 0.15 * np.array(shift)) * labels.shape[::-1]
         warp = np.column_stack([linear, (width, height) - linear @ centre])
@@ -72,3 +75,12 @@ class Views:
         warp[:, 2] -= 0.5  # a label's centre lies between four of the frame's pixels
         labels = cv2.warpAffine(labels, warp / 2, (width, height), None, cv2.INTER_NEAREST, cv2.BORDER_REFLECT)
         return tone(frame.reshape(2 * height, 2 * width, -1), rng, 1.0), labels
+
+    def _point_of_interest(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self._is_rare.any() and rng.random() < _RARE_FOCUS:
+            rare = cv2.findNonZero(cv2.LUT(labels, self._is_rare))
+            if rare is not None:
+                return rare.reshape(-1, 2)[rng.integers(len(rare))]
+        points = (rng.random((64, 2)) * labels.shape[::-1]).astype(int)
+        appeal = self._appeal[labels[points[:, 1], points[:, 0]]].cumsum()
+        return points[appeal.searchsorted(rng.random() * appeal[-1])]

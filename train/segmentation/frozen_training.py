@@ -19,7 +19,7 @@ from train.datasets.frame_cache import FrameCache
 from train.networks.dino import LIMIT, fastest_type
 from train.segmentation.graph import likeliest, normalise
 from train.segmentation.networks.accurate import AccurateSegmenter
-from train.segmentation.training import SegmentationTraining, segmentation_loss
+from train.segmentation.training import SegmentationTraining
 from train.settings import Recipe
 
 # A view costs the backbone about three steps of the decoder. A larger batch is slower for each view, since the
@@ -60,7 +60,7 @@ class FrozenBackboneTraining(SegmentationTraining):
             features = self._features(frames)
         else:
             frames, labels, features = self._kept_batch(*batch)
-        yield segmentation_loss(self._decode(frames, features), labels, self._recipe.dice)
+        yield self._loss(self._decode(frames, features), labels)
 
     def _kept_batch(self, frame: Tensor, labels: Tensor, chances: Tensor) -> list[Tensor]:
         if self._count < _FEWEST_VIEWS or chances[0] < _NEW_VIEW_CHANCE:

@@ -20,12 +20,15 @@ from train.settings import Recipe
 _FEWEST_TO_PICK = 8  # fewer held-out photos favour a half-trained network by chance, so the last is kept
 
 
-def segmentation_loss(logits: Tensor, labels: Tensor, dice: bool) -> Tensor:
-    """Cross-entropy, plus Dice so that a small class counts as much as a large one. `UNKNOWN` is left out."""
+def segmentation_loss(logits: Tensor, labels: Tensor, dice: bool, weights: Tensor | float = 1) -> Tensor:
+    """Cross-entropy, plus Dice so that a small class counts as much as a large one. `UNKNOWN` is left out.
+
+    `weights` has one for each class's cross-entropy, as Cx1x1.
+    """
     logits = functional.interpolate(logits.float().contiguous(), labels.shape[1:], mode="bilinear")
     truth = (labels[:, None] == torch.arange(logits.shape[1], device=labels.device).view(-1, 1, 1)).float()
     log_chances, labelled = logits.log_softmax(1), (labels != UNKNOWN)[:, None]
-    loss = -(log_chances * truth).sum() / labelled.sum().clamp(min=1)
+    loss = -(log_chances * truth * weights).sum() / labelled.sum().clamp(min=1)
     if dice:
         chances, over = log_chances.exp() * labelled, (0, 2, 3)
         loss = loss + 1 - ((2 * (chances * truth).sum(over) + 1) / (chances.sum(over) + truth.sum(over) + 1)).mean()
@@ -54,7 +57,11 @@ class SegmentationTraining(TrainingTask):
     def losses(self, *batch: Tensor) -> Iterator[Tensor]:
         frames, labels = batch
         levels = self.network(normalise(frames))
-        yield torch.stack([segmentation_loss(logits, labels, self._recipe.dice) for logits in levels]).mean()
+        yield torch.stack([self._loss(logits, labels) for logits in levels]).mean()
+
+    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        weights = torch.from_numpy(self._views.class_weights).to(logits.device).view(-1, 1, 1)
+        return segmentation_loss(logits, labels, self._recipe.dice, weights)
 
     def validate(self) -> float:
         return self.confusion().miou

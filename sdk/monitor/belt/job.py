@@ -76,7 +76,7 @@ class BeltJob(Job[BeltReading]):
         for hazard in profile.hazards:
             place = plane.locate(self.region.within_box(hazard.box))[0]
             size_mm = (hazard.length, hazard.breadth) if profile.unit == "mm" else None
-            sightings.append(Sighting(place, 0, strong=True, name=hazard.name, size_mm=size_mm))
+            sightings.append(Sighting(place, 0, strong=True, name=hazard.name, area=hazard.area, size_mm=size_mm))
         return sightings
 
     def _overlay(self, boxes: Sequence[Sequence[float]]) -> Overlay:
@@ -134,7 +134,8 @@ class BeltJob(Job[BeltReading]):
         if event := log.latching_event(name):
             self.watch.latch.add(event["id"], event["kind"])
             for earlier in log.unacknowledged(name, (*LATCHING, "named")):
-                self.watch.latch.note(earlier["detail"])
+                named = earlier["about"] if earlier["kind"] == "named" else earlier["id"]
+                self.watch.latch.note(named, earlier["detail"])
         log.note(f"running/{name}", True)
 
     def stop(self) -> None:

@@ -12,21 +12,23 @@ class Latch:
     event: int | None = None  # the newest, which an acknowledge must name
     cause: str = ""  # that event's kind
     start: float | None = None  # the odometer's reading when the first thing that it stands for was in view
-    names: list[str] = field(default_factory=list)
+    names: dict[int, str] = field(default_factory=dict)  # by event
     figures: list[str] = field(default_factory=list)
 
     def add(self, event: int, cause: str, start: float | None = None) -> None:
         self.event, self.cause = event, cause
         self.start = min((one for one in (start, self.start) if one is not None), default=None)
 
-    def note(self, detail: Mapping[str, Any]) -> None:
-        """Take the name or the figure from an event's detail."""
-        for key, known in (("name", self.names), ("figure", self.figures)):
-            if detail.get(key) and detail[key] not in known:
-                known.append(detail[key])
+    def note(self, event: int, detail: Mapping[str, Any]) -> None:
+        """Take the name or the figure from what was logged of `event`."""
+        if detail.get("name"):
+            self.names[event] = detail["name"]
+        if detail.get("figure") and detail["figure"] not in self.figures:
+            self.figures.append(detail["figure"])
 
     def release(self) -> None:
-        self.event, self.cause, self.start, self.names, self.figures = None, "", None, [], []
+        self.event, self.cause, self.start, self.names, self.figures = None, "", None, {}, []
 
     def most_urgent(self, priorities: Mapping[str, int]) -> str:
-        return min((name for name in self.names if name in priorities), key=priorities.__getitem__, default="")
+        hazards = (name for name in self.names.values() if name in priorities)
+        return min(hazards, key=priorities.__getitem__, default="")

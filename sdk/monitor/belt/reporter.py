@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -23,7 +22,8 @@ class Reporter:
 
     def track(self, track: Track, start: float, **context: Any) -> int:
         """`start` is the odometer's reading when it came into view."""
-        track.name = track.likeliest_name(self._hazards, self._belt.confirm) or track.likeliest_name(self._hazards, 1)
+        naming = track.naming
+        track.name = naming.likeliest(self._hazards, self._belt.confirm) or naming.likeliest(self._hazards, 1)
         detail = self._naming(track.name) if track.name else {}
         # A segmenter's outlines fit closer than an inspector's boxes, and only the boxes have views.
         closest = [one for one in track.sightings if not one.view] or track.sightings
@@ -43,7 +43,7 @@ class Reporter:
         )
         if track.is_object:
             self._latch.add(track.event, "object", start)
-            self._latch.note(detail)
+            self._latch.note(track.event, detail)
         return track.event
 
     def test(self, **detail: Any) -> list[int]:
@@ -56,13 +56,12 @@ class Reporter:
     def new_names(self, tracks: Sequence[Track]) -> None:
         """An object may be told for what it is only as it comes nearer."""
         for track in tracks:
-            name = track.likeliest_name(self._hazards, self._belt.confirm) if track.is_object else ""
-            more_urgent = self._hazards.get(name, math.inf) < self._hazards.get(track.name, math.inf)
-            if name and (more_urgent or not track.name):
+            name = track.naming.likeliest(self._hazards, self._belt.confirm)
+            if track.is_object and track.event and name not in ("", track.name):
                 track.name = name
                 self._record("named", about=track.event, **self._naming(name))
                 if self._latch.event is not None:
-                    self._latch.note({"name": name})
+                    self._latch.note(track.event, {"name": name})
 
     def _naming(self, name: str) -> dict[str, Any]:
         return {"name": name, "priority": self._hazards.get(name)}
@@ -77,7 +76,7 @@ class Reporter:
         event = self._record("limit", **detail, boxes=boxes, observe_only=self._belt.observe_only)
         # A lump may have crossed the whole view by now.
         self._latch.add(event, "limit", metres - self._belt.assumed_view_length_m if figure.passes else None)
-        self._latch.note(detail)
+        self._latch.note(event, detail)
         return event
 
     def gap(self, gap: Gap, speed_assumed: bool) -> None:

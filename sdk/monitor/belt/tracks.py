@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
 
 from runtime.belt_plane import BeltBox
+from sdk.monitor.belt.naming import Naming
 
 # An object that is buried for a moment is still the same object.
 GONE_SECONDS = 0.5
@@ -36,6 +37,7 @@ class Sighting:
     strong: bool = False  # it scores as a rod does, and clearly over the threshold
     view: Any = None  # its pixels, in case an operator marks it false
     name: str = ""
+    area: float = 0  # of a named outline, as a share of the frame
     size_mm: tuple[float, float] | None = None  # length and breadth
     test: bool = False  # it was drawn for a test alarm
 
@@ -52,7 +54,7 @@ class Track:
     history: deque[tuple[float, BeltBox]] = field(default_factory=deque)
     hits: deque[bool] = field(default_factory=deque)  # in the newest frames
     sightings: list[Sighting] = field(default_factory=list)  # in the newest frame that had any
-    names: deque[set[str]] = field(default_factory=deque)  # in the newest frames in which it was seen
+    naming: Naming = field(default_factory=Naming)
     name: str = ""  # as it was reported
     score: float = 0
     strong: bool = False
@@ -93,15 +95,9 @@ class Track:
         while len(self.history) > 3 and now - self.history[0][0] > _HISTORY_SECONDS:
             self.history.popleft()
         self.sightings = sightings
-        self.names.append({sighting.name for sighting in sightings if sighting.name})
+        self.naming.add(now, ((sighting.name, sighting.area) for sighting in sightings))
         self.score = max(self.score, *(sighting.score for sighting in sightings))
         self.strong |= any(sighting.strong for sighting in sightings)
-
-    def likeliest_name(self, priorities: Mapping[str, int], frames: int) -> str:
-        """The most urgent of the names that it has had in so many `frames`, and of equals the commonest."""
-        votes = Counter(name for names in self.names for name in sorted(names))
-        steady = [name for name, count in votes.most_common() if count >= frames]
-        return min(steady, key=lambda name: priorities.get(name, math.inf), default="")
 
     def may_have_slipped_through(self, travel: float, confirm: int) -> bool:
         """Whether a thing that has just gone was seen as often as an object could be in so few frames."""
@@ -188,7 +184,6 @@ class Tracker:
                     travel,
                     travel,
                     hits=deque(maxlen=self._of),
-                    names=deque(maxlen=self._of),
                     test=sighting.test,
                 )
                 track.history.append((now, sighting.place))  # for the next sightings of this frame to be matched to

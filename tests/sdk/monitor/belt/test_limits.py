@@ -45,12 +45,12 @@ class Camera:
         self.events.append({"kind": kind, **detail})
         return len(self.events)
 
-    def see(self, seconds, name=None, profiled=True, **scene):
+    def see(self, seconds, name=None, area=0.01, profiled=True, **scene):
         profile = self.belt.profile(mask(**scene)) if profiled else None
         for _ in range(round(seconds / 0.04)):
             self.now += 0.04
             place = BeltBox(0.4, 2 * self.now, 0.5, 2 * self.now + 0.1)
-            sightings = [] if name is None else [Sighting(place, 2, True, name=name)]
+            sightings = [] if name is None else [Sighting(place, 2, True, name=name, area=area)]
             self.watch.observe(Observation(self.now, reading=BeltReading(math.nan, math.nan, sightings, (), profile)))
         return self.watch.status()
 
@@ -133,6 +133,13 @@ def test_an_object_that_is_recognised_late_keeps_its_one_event():
     for name, seconds in (("", 0.2), ("person", 0.04), ("rod", 0.3)):
         status = camera.see(seconds, name)
     assert (camera.kinds, status.hazard, status.latched) == ("object named", "rod", 1)
+
+
+def test_a_name_from_afar_gives_way_to_the_name_from_near():
+    camera = Camera()
+    assert camera.see(0.4, "person", area=0.001).hazard == "person"
+    assert camera.see(0.4, "rod", area=0.01).hazard == "rod"
+    assert camera.see(0.2, "person", area=0.02).hazard == "person"
 
 
 @pytest.mark.parametrize(("hazards", "kinds"), [(["rod", "person"], "unwatched"), ([], "")])
