@@ -52,7 +52,7 @@ def error_row(name: str, errors: list[float], limit: float) -> tuple[object, ...
 
 
 def position(data: Path, runs: Path) -> Iterator[tuple[object, ...]]:
-    model, errors = trained(data / "belt-camera", runs / "belt-camera-edges", epochs=20), defaultdict(list)
+    model, errors = trained(data / "belt-camera", runs / "belt-camera-edges", epochs=60), defaultdict(list)
     belt = Belt(model.classes)
     for path, labels, mask in scored(model, data / "belt-camera"):
         rows = (own := labels == model.classes.index("belt"))[own.any(1)]
@@ -105,7 +105,7 @@ def gangue(data: Path, runs: Path) -> Iterator[tuple[object, ...]]:
 def hazards(runs: Path, each: int = 15) -> None:
     if not (data := runs / "labelled-belt").exists():
         write_labelled_belt(data, 180, seed=0)
-    model = trained(data, runs / "labelled-belt-model", epochs=60).folder.path
+    model = trained(data, runs / "labelled-belt-model", epochs=120).folder.path
     scene, outcomes = LabelledBelt(seed=100), defaultdict(Counter)
     with (
         tempfile.TemporaryDirectory() as log,
@@ -120,7 +120,8 @@ def hazards(runs: Path, each: int = 15) -> None:
             status = camera.camera.status()
             right = status.hazard == (name or "") and (status.latched is None) == (name is None)
             outcomes[name or "nothing"]["right" if right else status.hazard or status.cause or "missed"] += 1
-            camera.acknowledge()
+            while camera.acknowledge().latched is not None:  # which is refused while anything is in view
+                camera.see(next(scene))
     rows = [(name, own["right"] / each, dict(own)) for name, own in outcomes.items()]
     show("Simulated hazards, each for 3 s", [("on the belt", "latched rightly", "outcomes"), *rows])
 

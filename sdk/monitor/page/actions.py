@@ -33,6 +33,6 @@ def add_actions(app: Flask, served: Served) -> None:
         if not (found := log.event(event)) or found["kind"] != "object":
             abort(404)
         with marking:  # saying it twice logs it once
-            if (event in log.false_marks()) != (verdict == "false"):
+            if bool(log.false_marks([event])) != (verdict == "false"):
                 log.record(found["camera"], "marked_false" if verdict == "false" else "unmarked_false", event, **who())
         return _answer(None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -114,12 +114,19 @@ class EventReader:
         clause = f"WHERE kind IN ({', '.join('?' * len(kinds))}) AND camera = ? AND id > ({last}) ORDER BY id"
         return self._events(clause, *kinds, camera, camera)
 
-    def false_marks(self) -> dict[int, Event]:
+    def about(self, kinds: Sequence[str], among: Collection[int] | None = None) -> list[Event]:
+        """The events of these kinds, oldest first; with `among`, only those that are about one of these events."""
+        clause = f"WHERE kind IN ({', '.join('?' * len(kinds))})"
+        if among is None:
+            return self._events(f"{clause} ORDER BY id", *kinds)
+        clause += " AND about IN (SELECT value FROM json_each(?)) ORDER BY id"
+        return self._events(clause, *kinds, json.dumps(list(among))) if among else []
+
+    def false_marks(self, among: Collection[int] | None = None) -> dict[int, Event]:
         """For each object that stands marked as a false alarm, the event that marked it."""
-        marks = {event["about"]: event for event in reversed(self.newest(-1, ["marked_false", "unmarked_false"]))}
-        return {
-            about: mark for about, mark in marks.items() if isinstance(about, int) and mark["kind"] == "marked_false"
-        }
+        last_words = {event["about"]: event for event in self.about(("marked_false", "unmarked_false"), among)}
+        marks = {about: event for about, event in last_words.items() if event["kind"] == "marked_false"}
+        return {about: mark for about, mark in marks.items() if isinstance(about, int)}
 
 
 def write_csv(file: TextIO, events: Iterable[Event], columns: Sequence[str] = COLUMNS) -> int:

@@ -7,7 +7,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
@@ -103,6 +103,12 @@ class EventLog(EventReader):
         waiting = [event for event in self.waiting() if event["kind"] in kinds]
         events = {event["id"]: event for event in (*super().newest(most, kinds), *waiting)}
         return [events[number] for number in sorted(events, reverse=True)[: most if most >= 0 else None]]
+
+    def about(self, kinds: Sequence[str], among: Collection[int] | None = None) -> list[Event]:
+        """With those that are still waiting for the disk."""
+        waiting = [one for one in self.waiting() if one["kind"] in kinds and (among is None or one["about"] in among)]
+        events = {event["id"]: event for event in (*super().about(kinds, among), *waiting)}
+        return [events[number] for number in sorted(events)]
 
     def forget_states(self, count: int, up_to: int) -> None:
         """Make room by dropping the oldest changes of state. Alarms and acknowledgements stay."""

@@ -100,10 +100,10 @@ class History:
         return {row[0]: as_event(row) for row in rows}
 
     def _add_outcomes(self, page: list[Event]) -> None:
-        objects = json.dumps([event["id"] for event in page if event["kind"] == "object"])
-        query = "SELECT * FROM events WHERE kind = 'named' AND about IN (SELECT value FROM json_each(?)) ORDER BY id"
-        names = {event["about"]: event["detail"].get("name") for event in map(as_event, self._log.rows(query, objects))}
-        marks, released = self._log.false_marks(), self._released([e for e in page if e["kind"] == "acknowledged"])
+        objects = {event["id"] for event in page if event["kind"] == "object"}
+        names = {event["about"]: event["detail"].get("name") for event in self._log.about(["named"], objects)}
+        marks = self._log.false_marks(objects)
+        released = self._released([event for event in page if event["kind"] == "acknowledged"])
         for event in page:
             number, kind = event["id"], event["kind"]
             event["status"] = ""
@@ -136,10 +136,11 @@ class History:
         query = f"""SELECT id, camera, kind, detail LIKE '%"observe_only": true%',
             CASE WHEN kind IN ('unwatched', 'gap') AND json_valid(detail) THEN json_extract(detail, '$.seconds') END
             FROM events WHERE {condition} ORDER BY id"""
-        marks, stopped = self._log.false_marks(), set()
+        rows, stopped = self._log.rows(query, *values), set()
+        marks = self._log.false_marks({number for number, _, kind, *_ in rows if kind == "object"})
         counts: Counter[str] = Counter()
         unwatched_s = 0.0
-        for number, camera, kind, observing, seconds in self._log.rows(query, *values):
+        for number, camera, kind, observing, seconds in rows:
             counts[kind] += 1
             counts["false"] += number in marks
             unwatched_s += seconds or 0

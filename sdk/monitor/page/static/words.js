@@ -211,7 +211,7 @@ export function switchLanguage() {
 
 export function amount(value, unit) {
   if (unit === "count") return `${value}`;
-  return unit === "mm" ? word("mm", value.toFixed(0)) : `${(100 * value).toFixed(1)} %`;
+  return unit === "mm" ? word("mm", Math.round(value)) : `${(Math.round(1000 * value) / 10).toFixed(1)} %`;
 }
 
 export function duration(seconds) {
