@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import ipaddress
-import os
 import socket
 import sys
 from collections.abc import Iterable
@@ -13,9 +12,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     IPvAnyAddress,
     IPvAnyNetwork,
@@ -27,7 +23,8 @@ from pydantic import (
 
 from runtime.errors import InputError
 from runtime.targets import BACKENDS, PRECISIONS
-from sdk.monitor.belt.figures import FIGURES
+from sdk.monitor.belt.profile_config import ProfileConfig
+from sdk.monitor.config_table import Place, Port, Positive, Share, Table, beside_config
 from sdk.monitor.sources.address import Address, kind_of
 
 if sys.version_info >= (3, 11):
@@ -40,11 +37,7 @@ _MAX_BYTES = 2**20
 # What is taken for a belt whose figures are not given: about the fastest in a mine, under a close camera.
 _FAST_BELT_M_S, _SHORT_VIEW_M = 6.5, 2.0
 _USEFUL_VIEW = 0.75  # of the view's length; at its far end an object is too small to rely on
-_LEAST_SPAN_MM, _LEAST_LIMIT_MM = 100, 5  # anything lower was typed in metres
-
-
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return (info.context or Path()) / os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises on an unknown user)
+_LEAST_SPAN_MM = 100  # anything lower was typed in metres
 
 
 def _auto_or(choices: Iterable[str]) -> AfterValidator:
@@ -56,15 +49,7 @@ def _auto_or(choices: Iterable[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
-Place = Annotated[Path, AfterValidator(_beside_config)]
-Positive = Annotated[float, Field(gt=0)]
-Port = Annotated[int, Field(ge=1, le=65535)]
-Share = Annotated[float, Field(ge=0, le=1)]
 _LOOPBACK = ipaddress.ip_address("127.0.0.1")
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
 
 class CalibrationConfig(Table):
@@ -79,8 +64,8 @@ class CalibrationConfig(Table):
         if any(self.distortion) and not self.lens:
             raise ValueError("distortion needs lens = [fx, fy, cx, cy]")
         heights = [height for *_, height in self.points]
-        if 0 < max(heights) - min(heights) < _LEAST_SPAN_MM:
-            raise ValueError(f"the points span only {max(heights) - min(heights):g} mm; give millimetres")
+        if 0 < (span := max(heights) - min(heights)) < _LEAST_SPAN_MM:
+            raise ValueError(f"the points span only {span:g} mm in height or length; give millimetres")
         return self
 
 
@@ -119,74 +104,6 @@ class BeltConfig(Table):
         if self.width_mm and self.width_mm < _LEAST_SPAN_MM:
             raise ValueError(f"a belt of {self.width_mm:g} mm is too narrow to be true; give width_mm in millimetres")
         return self
-
-
-class LimitConfig(Table):
-    warn: float | None = Field(default=None, ge=0)
-    stop: float | None = Field(default=None, ge=0)
-    delay_s: float | None = Field(default=None, ge=0)
-    hysteresis: float = Field(default=0.1, ge=0, lt=1)
-
-    @property
-    def levels(self) -> list[float]:
-        return [level for level in (self.warn, self.stop) if level is not None]
-
-
-def _ranked(hazards: Any) -> Any:
-    """A plain list is in the order of priority."""
-    return {str(name): rank for rank, name in enumerate(hazards, 1)} if isinstance(hazards, list) else hazards
-
-
-class ProfileConfig(Table):
-    model: Place | None = None
-    fps: float = Field(default=5, ge=1)
-    belt: list[str] | None = None
-    load: list[str] | None = None
-    gangue: list[str] | None = None
-    lumps: list[str] | None = None
-    ignore: list[str] = []
-    hazards: Annotated[dict[str, Annotated[int, Field(ge=1, le=255)]], BeforeValidator(_ranked)] = {}
-    sideways: bool = False
-    position: Share | None = None
-    big_lump: Positive | None = None
-    gangue_minutes: float = Field(default=5, gt=0, le=60)
-    limits: dict[str, LimitConfig] = {}
-
-    @property
-    def watches_what_passes(self) -> bool:
-        """Whether belt that the segmenter did not see could hide something that should have stopped it."""
-        stops = (name for name, limit in self.limits.items() if limit.stop is not None)
-        return bool(self.hazards) or any(FIGURES[name].passes for name in stops)
-
-    @model_validator(mode="after")
-    def _consistent(self) -> ProfileConfig:
-        for name, limit in self.limits.items():
-            if not (figure := FIGURES.get(name)):
-                raise ValueError(f"limits.{name} is no figure; they are {', '.join(FIGURES)}")
-            if not limit.levels:
-                raise ValueError(f"limits.{name} needs warn, stop or both")
-            if limit.levels != sorted(limit.levels, reverse=figure.is_lower_limit):
-                raise ValueError(f"limits.{name}: warn must be {'above' if figure.is_lower_limit else 'below'} stop")
-            if figure.unit == "share" and max(limit.levels) >= 1:
-                raise ValueError(f"limits.{name} is a share under 1, so 30 % is 0.3")
-        if "lump_count" in self.limits and not self.big_lump:
-            raise ValueError("limits.lump_count needs big_lump, the size from which a lump counts")
-        return self
-
-    def check_against(self, belt: BeltConfig) -> None:
-        lengths = {f"limits.{name}": own.levels for name, own in self.limits.items() if FIGURES[name].unit == "length"}
-        for key, values in (lengths | {"big_lump": [self.big_lump] if self.big_lump else []}).items():
-            if belt.width_mm or belt.calibration:
-                if any(value < _LEAST_LIMIT_MM for value in values):
-                    raise ValueError(f"profile.{key} is in millimetres, since the belt's size is given")
-            elif any(value >= 1 for value in values):
-                raise ValueError(f"profile.{key} is a share of the frame's width; for millimetres, give belt.width_mm")
-        longest_s = belt.hiding_length_m / belt.assumed_speed_m_s / 2
-        for name, limit in self.limits.items():
-            if FIGURES[name].passes and (limit.delay_s or 0) > longest_s:
-                raise ValueError(
-                    f"profile.limits.{name}: a lump would pass within delay_s; give {longest_s:.2f} or less"
-                )
 
 
 class DrumConfig(Table):
@@ -246,7 +163,7 @@ class CameraConfig(Table):
     @classmethod
     def _files_beside_config(cls, values: Any, info: ValidationInfo) -> Any:
         if isinstance(values, dict) and isinstance(source := values.get("source"), str) and kind_of(source) == "file":
-            return values | {"source": str(_beside_config(Path(source), info))}
+            return values | {"source": str(beside_config(Path(source), info))}
         return values
 
     @property
@@ -274,7 +191,9 @@ class CameraConfig(Table):
                     f"{self.belt.of}; widen the view, raise fps, or lower belt.confirm and belt.of"
                 )
         if self.profile:
-            self.profile.check_against(self.belt or BeltConfig())
+            belt = self.belt or BeltConfig()
+            in_view_s = belt.hiding_length_m / belt.assumed_speed_m_s
+            self.profile.check_against(in_millimetres=bool(belt.width_mm or belt.calibration), in_view_s=in_view_s)
         return self
 
     def check_belt_is_covered(self) -> None:
@@ -291,7 +210,7 @@ class CameraConfig(Table):
 class ModbusConfig(Table):
     host: IPvAnyAddress = _LOOPBACK
     port: Port = 5020
-    writers: list[IPvAnyNetwork] = []
+    writers: list[IPvAnyNetwork] = Field(default=[])
     machine_state_s: Positive = 3
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from runtime.errors import InputError
 from sdk.monitor.belt.edges import Edges, Line, find_edges
+from sdk.monitor.belt.hazards import Box, Hazard, find_hazards
 from sdk.monitor.belt.lumps import find_lumps
 from sdk.monitor.belt.roles import BARE, GANGUE, HIDING, LOAD, LUMP, Roles
 from sdk.monitor.belt.scale import Scale
@@ -24,25 +25,15 @@ if TYPE_CHECKING:
 ROWS, _COLUMNS = 180, 320
 _LUMP_PIXELS = 160 * 96
 # Shares of the frame. Less than these is a few stray pixels.
-_LEAST_BELT, _LEAST_LOAD, _LEAST_HAZARD = 0.02, 0.002, 0.0002
+_LEAST_BELT, _LEAST_LOAD = 0.02, 0.002
 _EMPTY = 0.02  # of the belt
-_MOST_HAZARDS = 12  # of one class; the largest
+_EDGE_MARGIN = 0.03  # of the frame's width
 _LONGEST_SAMPLE_SECONDS = 1.0  # a frame stands for no more load than passes in this time
-
-Box = tuple[float, float, float, float]  # x1, y1, x2, y2 as shares of the frame
 
 
 class Lump(NamedTuple):
     box: Box
     size: float  # the diameter of a disc of its area
-
-
-class Hazard(NamedTuple):
-    name: str
-    box: Box
-    length: float
-    breadth: float
-    area: float  # as a share of the frame
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -166,7 +157,9 @@ class Belt:
             lumps=lumps,
             lump_size=max((lump.size for lump in lumps), default=0.0) if measurable else math.nan,
             lump_count=sum(one.size > self._big_lump for one in lumps) if measurable and self._big_lump else math.nan,
-            hazards=[one for index, name in self.roles.hazards.items() for one in _hazards(mask, index, name, scale)],
+            hazards=[
+                one for index, name in self.roles.hazards.items() for one in find_hazards(mask, index, name, scale)
+            ],
             scale=scale,
         )
 
@@ -211,7 +204,12 @@ class Belt:
 
 def _between(left: Line, right: Line) -> np.ndarray:
     """255 on the belt, and a little beyond since its edges need not be straight."""
-    corners = [(left.at(0) - 0.03, 0), (right.at(0) + 0.03, 0), (right.at(1) + 0.03, 1), (left.at(1) - 0.03, 1)]
+    corners = [
+        (left.at(0) - _EDGE_MARGIN, 0),
+        (right.at(0) + _EDGE_MARGIN, 0),
+        (right.at(1) + _EDGE_MARGIN, 1),
+        (left.at(1) - _EDGE_MARGIN, 1),
+    ]
     pixels = np.rint(np.multiply(corners, (_COLUMNS, ROWS))).astype(np.int32)
     return cv2.fillPoly(np.zeros((ROWS, _COLUMNS), np.uint8), [pixels], (255,))
 
@@ -221,26 +219,6 @@ def _offset(load: np.ndarray, left: Line, right: Line) -> float:
     x, y = (moments["m10"] / moments["m00"] + 0.5) / _COLUMNS, (moments["m01"] / moments["m00"] + 0.5) / ROWS
     width = right.at(y) - left.at(y)
     return (x - left.at(y)) / width - 0.5 if width > 0 else math.nan
-
-
-def _hazards(mask: np.ndarray, index: int, name: str, scale: Scale) -> list[Hazard]:
-    """In the mask at its own size, since a rod may be thinner than a pixel of a smaller one."""
-    own = (mask == index).view(np.uint8)
-    left, top, width, height = cv2.boundingRect(own)
-    if not width:
-        return []
-    window = own[top : top + height, left : left + width]
-    outlines = cv2.findContours(window, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))[0]
-    # An outline runs through the middles of the outermost pixels, and so leaves out half of each.
-    areas = [cv2.contourArea(outline) + cv2.arcLength(outline, True) / 2 for outline in outlines]
-    hazards, size = [], np.array(mask.shape[::-1])
-    for number in sorted(range(len(areas)), key=lambda number: -areas[number])[:_MOST_HAZARDS]:
-        if areas[number] >= _LEAST_HAZARD * mask.size:
-            hull = cv2.convexHull(outlines[number])[:, 0]
-            corners = np.concatenate([hull, hull + 1]) / size
-            x1, y1, x2, y2 = np.r_[corners.min(0), corners.max(0)].round(4).tolist()
-            hazards.append(Hazard(name, (x1, y1, x2, y2), *scale.extent(corners), areas[number] / mask.size))
-    return hazards
 
 
 class RecentGangue:

@@ -15,12 +15,13 @@ from runtime.media.overlays import draw_boxes, draw_region
 from sdk.monitor.belt.alarm_test import AlarmTest
 from sdk.monitor.belt.drawing import draw_profile
 from sdk.monitor.belt.position import UsualPosition
+from sdk.monitor.belt.profile_config import ProfileConfig
 from sdk.monitor.belt.profiler import Profiler
 from sdk.monitor.belt.scale import Scale
 from sdk.monitor.belt.tracks import Sighting
 from sdk.monitor.belt.watch import BeltReading, BeltWatch, Pause
 from sdk.monitor.calibration import Calibration
-from sdk.monitor.config import CameraConfig, ProfileConfig
+from sdk.monitor.config import CameraConfig
 from sdk.monitor.job import Finding, Job, Site
 from sdk.monitor.profile import Profile
 from sdk.monitor.sources.picture import Picture

@@ -6,7 +6,7 @@ import math
 from typing import Any, Literal, NamedTuple
 
 from sdk.monitor.belt.figures import FIGURES, RECENT_GANGUE
-from sdk.monitor.config import LimitConfig, ProfileConfig
+from sdk.monitor.belt.profile_config import LimitConfig, ProfileConfig
 from sdk.monitor.profile import Profile, RecentGangue
 
 # "no_load" is for a figure of the load, such as its gangue share, on a belt that is seen to carry none.

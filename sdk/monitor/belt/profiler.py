@@ -12,12 +12,13 @@ from runtime.folder import GATE
 from runtime.metrics import count_values
 from runtime.region import Region
 from sdk.monitor.belt.figures import FIGURES
-from sdk.monitor.belt.roles import BARE, GANGUE, LOAD, LUMP
-from sdk.monitor.config import BeltConfig, CameraConfig, ProfileConfig
+from sdk.monitor.belt.profile_config import ProfileConfig
+from sdk.monitor.belt.roles import BARE, LOAD
+from sdk.monitor.config import BeltConfig, CameraConfig
 from sdk.monitor.profile import Belt
 
-# Shares of a box. A rod that lies corner to corner fills very little of its own.
-_HAZARD_SHARE, _OTHER_SHARE = 0.02, 0.25
+# Shares of a box. A rod that lies corner to corner fills little of it, while lumps and gangue are everywhere.
+_THING_SHARE, _LOAD_SHARE = 0.02, 0.25
 _LEAST_REGION = 0.05  # of the frame
 
 
@@ -56,16 +57,16 @@ class Profiler:
         self._priorities = (camera.profile or ProfileConfig()).hazards
 
     def name_under(self, mask: np.ndarray, box: Sequence[float]) -> str:
-        """The most urgent hazard in the box, else the commonest class that is not belt, plain load or background."""
+        """The most urgent hazard in the box, else the commonest class with no role, else lumps or gangue."""
         x1, y1, x2, y2 = np.rint(np.multiply(box, mask.shape[::-1] * 2)).astype(int).tolist()
         if not (window := mask[y1:y2, x1:x2]).size:
             return ""
         roles, shares = self.belt.roles, np.divide(count_values(window), window.size)
-        if hazards := [name for index, name in roles.hazards.items() if shares[index] >= _HAZARD_SHARE]:
+        if hazards := [name for index, name in roles.hazards.items() if shares[index] >= _THING_SHARE]:
             return min(hazards, key=self._priorities.__getitem__)
-        others = [*np.flatnonzero(roles.table & (GANGUE | LUMP)).tolist(), *roles.unassigned]
-        commonest = max(others, key=shares.__getitem__, default=None)
-        return roles.classes[commonest] if commonest is not None and shares[commonest] >= _OTHER_SHARE else ""
+        others = [index for index in roles.unassigned if shares[index] >= _THING_SHARE]
+        others = others or [one for one in (*roles.of["lumps"], *roles.of["gangue"]) if shares[one] >= _LOAD_SHARE]
+        return roles.classes[max(others, key=shares.__getitem__)] if others else ""
 
     def usual_region(self) -> Region:
         """Where the belt lies in most of the model's reference frames, or the whole frame."""

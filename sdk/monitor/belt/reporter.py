@@ -82,7 +82,7 @@ class Reporter:
     def gap(self, gap: Gap, speed_assumed: bool) -> None:
         detail = {"seconds": round(gap.seconds, 2), "metres": round(gap.metres, 2), "speed_assumed": speed_assumed}
         if self._belt.latch_unwatched:
-            detail["observe_only"] = self._belt.observe_only
+            detail |= {"observe_only": True} if self._belt.observe_only else {}
             self._latch.add(self._record("unwatched", **detail, reason=gap.cause), "unwatched", gap.start)
         else:
             self._record("gap", **detail, reason=gap.cause)

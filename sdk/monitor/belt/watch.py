@@ -14,10 +14,11 @@ from sdk.monitor.belt.coverage import Coverage, Gap
 from sdk.monitor.belt.latch import Latch
 from sdk.monitor.belt.limits import LimitAlarm
 from sdk.monitor.belt.odometer import Odometer, is_standing
+from sdk.monitor.belt.profile_config import ProfileConfig
 from sdk.monitor.belt.reporter import Reporter
 from sdk.monitor.belt.status import BeltStatus
 from sdk.monitor.belt.tracks import Sighting, Track
-from sdk.monitor.config import BeltConfig, CameraConfig, ProfileConfig
+from sdk.monitor.config import BeltConfig, CameraConfig
 from sdk.monitor.freeze import REPEAT
 from sdk.monitor.profile import Profile
 from sdk.monitor.steering import Machine
@@ -167,8 +168,12 @@ class BeltWatch(Watch[BeltReading]):
         following = any(any(track.hits) for track in self.alarm.tracker.tracks)
         if not self._limits or self._limits.is_blind or self._limits.is_timing_a_lump or following:
             return 0
-        enough_looks = self._seconds_in_view() / self.belt.confirm
-        return min(1 / self._profile_config.fps, enough_looks if self._profile_config.watches_what_passes else math.inf)
+        usual = 1 / self._profile_config.fps
+        if not self._profile_config.watches_what_passes:
+            return usual
+        # A camera may send each frame twice, and a look at the copy counts for nothing.
+        looked_at_a_copy = self._repeat and self._reading.profile is not None and not self._is_standing()
+        return 0 if looked_at_a_copy else min(usual, self._seconds_in_view() / self.belt.confirm)
 
     def _settle_pause(self, now: float, metres: float) -> None:
         if not (pause := self._pause):

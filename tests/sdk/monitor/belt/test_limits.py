@@ -151,6 +151,17 @@ def test_belt_that_the_segmenter_did_not_see_is_unwatched_if_it_could_hide_a_haz
     assert camera.kinds == kinds
 
 
+def test_a_camera_that_sends_each_frame_twice_is_still_watched():
+    camera = Camera()
+    reading, profiled_at = BeltReading(1, 2, profile=camera.belt.profile(mask())), -math.inf
+    for number in range(100):
+        camera.now += 0.04
+        if due := camera.now - profiled_at + 0.02 >= camera.watch.profile_interval_s:
+            profiled_at = camera.now
+        camera.watch.observe(Observation(camera.now, "", reading if due else BeltReading(1, 2), change=number % 2))
+    assert (camera.watch.status().state, camera.kinds) == (State.CLEAR, "")
+
+
 def test_one_picture_has_levels_with_no_delay():
     camera = Camera(limits={"drift": {"warn": 50}, "width": {"stop": 0.7}, "load": {"stop": 0.5}})
     levels = levels_at_once(camera.config.profile, camera.belt.profile(mask(drift=80)))
