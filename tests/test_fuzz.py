@@ -119,9 +119,9 @@ def test_manifests(tmp_path, data):
 @given(data=st.data())
 def test_configs(tmp_path, data):
     lines = (
-        (Path(__file__).parents[1] / "docs" / "monitor.md")
+        (Path(__file__).parents[1] / "docs" / "config.md")
         .read_text("utf-8")
-        .split("```toml")[2]
+        .split("```toml")[1]
         .split("```")[0]
         .splitlines()
     )

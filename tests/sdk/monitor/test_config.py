@@ -6,6 +6,9 @@ import pytest
 from commands import run
 from runtime import InputError
 from sdk.monitor.config import load_config
+from sdk.monitor.config_table import Table
+from sdk.monitor.status import REASONS
+from sdk.monitor.storage.database import LATCHING
 
 CAMERA = '[[camera]]\nname = "皮带"\nmodel = "belt"\nsource = "rtsp://user:hunter2@127.0.0.1:8554/belt"\n'
 
@@ -22,10 +25,21 @@ def test_the_smallest_config_as_notepad_saves_it(tmp_path):
     assert "hunter2" not in repr(config)
 
 
-def test_the_documented_config(tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "monitor.md").read_text(encoding="utf-8")
-    for example in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
-        assert load(tmp_path, example).camera
+def manual(page):
+    return (Path(__file__).parents[3] / "docs" / f"{page}.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", ["monitor", "config", "conveyor", "belt-walkthrough", "belt-walkthrough.zh"])
+def test_the_documented_config(tmp_path, page):
+    examples = re.findall(r"```toml\n(.*?)```", manual(page), re.DOTALL)
+    assert load(tmp_path, "\n".join(examples)).camera
+
+
+def test_the_manual_has_every_key_reason_and_cause():
+    keys = {key for table in Table.__subclasses__() for key in table.model_fields}
+    assert not {key for key in keys if not re.search(rf"[`.\[]{key}[`\]]", manual("config"))}
+    codes = [*list(REASONS.items())[1:], *((cause, code) for code, cause in enumerate(LATCHING, 1))]
+    assert not [name for name, code in codes if f"| {code} | `{name}` |" not in manual("troubleshooting")]
 
 
 @pytest.mark.parametrize(

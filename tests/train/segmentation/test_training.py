@@ -153,6 +153,22 @@ def test_views_keep_labels_on_their_pixels(tmp_path, monkeypatch):
     assert np.median(agreement) > 0.985
 
 
+def test_views_seek_out_a_thin_rare_class(tmp_path):
+    mask = np.zeros((192, 320), np.uint8)
+    mask[10:40, 20:23] = 1
+    frames, labels = FrameCache((192, 320, 1), tmp_path), FrameCache((192, 320), tmp_path)
+    frames.append(mask)
+    labels.append(mask)
+
+    def pixels_met(share):
+        views = Views(frames, labels, np.array([0]), np.array([1 - share, share]), True)
+        rng = np.random.default_rng(0)
+        return sum(int(views.draw(rng, 0)[1].sum()) for _ in range(40)), views.class_weights.tolist()
+
+    (as_rare, weights), (as_common, usual_weights) = pixels_met(0.0016), pixels_met(0.01)
+    assert (as_rare > 1.5 * as_common, weights, usual_weights) == (True, pytest.approx([1, 2.5]), [1, 1])
+
+
 @pytest.mark.parametrize("change", [*NOISES.values(), *CONDITIONS.values(), tone])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_each_augmentation_changes_a_copy_repeatably(face, change, channels):

@@ -10,6 +10,7 @@ import { translate, word } from "./words.js";
 const PICTURE_MS = 200;
 const STILL_MS = 2000; // a picture that is older is marked as not live
 const REFUSAL_MS = 5000;
+const SNAPSHOT_MS = 10000; // in which a new event's snapshot may still be written
 const SETTLE_MS = 700; // a click just after a new event has latched was meant for the one before
 
 let cards = [];
@@ -55,7 +56,7 @@ class Card {
 
   show(camera) {
     const now = performance.now();
-    if (this.camera && camera.latched !== this.camera.latched) this.changedAt = now;
+    if (camera.latched !== this.camera?.latched) this.changedAt = now;
     this.camera = camera;
     this.section.className = camera.state;
     setText(this.part(".state"), word(camera.state));
@@ -81,7 +82,7 @@ class Card {
     const event = this.event?.id === latched ? this.event : null;
     this.part(".latch").hidden = !latched;
     if (!latched) return;
-    if (!event || (!event.snapshot && now - new Date(event.time) + performance.timeOrigin < 10000)) this.loadEvent();
+    if (!event || (!event.snapshot && now - this.changedAt < SNAPSHOT_MS)) this.loadEvent();
     const others = [hazard !== event?.name && hazard, ...tripped.filter((one) => one !== event?.detail.figure).map((one) => word(one))];
     setText(this.part(".cause"), joined([event ? describe(event) : word(cause), ...others]));
     setText(this.part(".acknowledge"), word("acknowledge", latched));

@@ -47,6 +47,8 @@ def test_drift_from_a_learnt_position_latches_and_both_outlive_a_restart(belt_se
     with hand_cranked(belt_segmenter, tmp_path, belt=BELT, profile=profile) as camera:
         usual = watch(camera, scene, 4)
         assert (usual.state, usual.position_checked, usual.inspected) == (State.CLEAR, True, False)
+        assert (camera.camera.test_alarm("test"), watch(camera, scene, 1.5).cause) == (None, "test")
+        assert camera.acknowledge().state == State.CLEAR
         scene.drift = 0.1
         drifted = watch(camera, scene, 3)
         assert (drifted.state, drifted.profile["drift"]) == (State.ALARM, pytest.approx(120, abs=30))

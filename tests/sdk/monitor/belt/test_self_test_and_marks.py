@@ -69,6 +69,8 @@ def test_a_scar_stops_the_belt_once_and_objects_still_do(inspector, tmp_path):
             belt.put(Piece(kind, "bright"))
             (event,) = watch(camera, belt, 2)
         detail = next(one["detail"] for one in camera.events() if one["id"] == event)
+        camera.log.record("belt", "unmarked_false", second)
+        assert len(watch(camera, belt, 10)) >= 1  # the scar is forgotten
     assert detail["moving"]
     assert 0.1 < detail["across"] < 0.6
     assert 0 < detail["lane"] < 1
