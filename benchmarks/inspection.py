@@ -35,7 +35,7 @@ from sdk.evaluation.inspector import detection_metrics, evaluate_inspector
 from train.datasets.discovery import find_photos
 from train.datasets.duplicates import hold_out
 from train.datasets.mvtec import scoring_cases
-from train.inspection.ganomaly.network import SIDE, Generator
+from train.inspection.ganomaly.paper_network import SIDE, Generator
 from train.simulation import belt
 
 PARTS = ("tile", "paper", "memory", "ore", "patchcore", "ganomaly")
@@ -116,12 +116,12 @@ def paper_comparison(data: Path, runs: Path) -> None:
         return np.stack([prepare(frame, np.empty((SIDE, SIDE, 1), np.uint8)).ravel() / 255 for frame in frames])
 
     timed = {}
-    for arch in ("fast", "ganomaly", "ganomaly-plain"):
+    for arch in ("fast", "ganomaly-paper", "ganomaly-plain-paper"):
         model = trained(data, runs / f"tile-{arch}", arch=arch)
         add(arch, np.array([model(frame).score for frame in frames]), model.threshold)
         if arch != "fast":
             weights = load_file(model.folder.path / WEIGHTS)
-            generator = Generator(model.manifest.channels, light=arch == "ganomaly").eval()
+            generator = Generator(model.manifest.channels, light=arch == "ganomaly-paper").eval()
             generator.load_state_dict({k[10:]: v for k, v in weights.items() if k.startswith("generator.")})
             example = torch.zeros(1, model.manifest.channels, SIDE, SIDE)
             timed |= {arch: copy.deepcopy(generator), f"{arch}, folded": fold_batch_norm(generator, example)}

@@ -136,17 +136,13 @@ def architectures(scratch: Path) -> None:
     from export.precision.fp16 import to_half
     from export.precision.int8 import Quantiser
     from train.classification import elm
-    from train.inspection.fast import network as detector
-    from train.inspection.ganomaly.training import network as ganomaly
-    from train.segmentation import graph as segmenters
-    from train.settings import SEGMENTERS
+    from train.settings import INSPECTORS, SEGMENTERS
+    from train.untrained import UNTRAINED
 
-    graphs = {
-        arch: (segmenters.SegmenterGraph(segmenters.create_segmenter(arch, 3, 3)), 192, 320) for arch in SEGMENTERS
-    }
-    graphs["inspector fast"] = detector.AnomalyGraph(detector.AnomalyNetwork(3), torch.ones(256, 256)), 256, 256
-    for name in ("ganomaly", "ganomaly-plain"):
-        graphs[name] = ganomaly.GanomalyGraph(ganomaly.Generator(3, name == "ganomaly"), torch.ones(64, 64)), 64, 64
+    graphs = {arch: (UNTRAINED["segmenter"](arch, 320, 192), 192, 320) for arch in SEGMENTERS}
+    for arch in INSPECTORS:
+        side = 64 if arch.endswith("-paper") else 256
+        graphs[f"inspector {arch}"] = UNTRAINED["inspector"](arch, side, side), side, side
     graphs["elm-lrf"] = elm.ElmLrf((64, 64, 3), 3, 4, False), 64, 64
     table = [("network, untrained", "FP32 ms, 1 / 2 threads", "FP16", "INT8", "torch, 2 threads")]
     for name, (graph, *shape) in graphs.items():

@@ -23,6 +23,8 @@ INSPECTORS = {
     "accurate": "train.inspection.accurate.training:AccurateInspectorTraining",
     "ganomaly": "train.inspection.ganomaly.training:LightGanomalyTraining",
     "ganomaly-plain": "train.inspection.ganomaly.training:GanomalyTraining",
+    "ganomaly-paper": "train.inspection.ganomaly.paper_training:LightPaperTraining",
+    "ganomaly-plain-paper": "train.inspection.ganomaly.paper_training:PaperTraining",
 }
 PYRAMIDS = ("var-consingan", "consingan")
 GENERATORS = (*PYRAMIDS, "acgan", "gmm-dcgan", "dcgan", "gan")

@@ -26,10 +26,10 @@ def train(faces, tmp_path_factory):
         if not (model := folder / f"{task}-{arch}").exists():
             data = faces if task == "segmenter" else faces / "train" / "images"
             options = ["--epochs", 6 if task == "segmenter" else 1, "--encoder-weights", "none", "--arch", arch]
-            options += [] if "ganomaly" in arch else ["--size", "75x53"]
+            options += [] if "paper" in arch else ["--size", "75x53"]
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr("train.inspection.ganomaly.training._BATCH", 8)
-                patch.setattr("train.inspection.ganomaly.training._PAPER_FRAMES", 80)
+                patch.setattr("train.inspection.ganomaly.paper_training._BATCH", 8)
+                patch.setattr("train.inspection.ganomaly.paper_training._PAPER_FRAMES", 80)
                 run("coal-train", task, data, "-o", model, *options)
         return model
 

@@ -10,19 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from train.inspection.graph import TwoMapNetwork
 from train.networks.blocks import conv_bn, resize_like, separable
 from train.networks.encoder import WIDE, Encoder
 
-CELL = 8
 _WIDTH = 48
 _COMPONENTS = 8
-# The next three were found by trial on held-out training frames. Normal surfaces have specks too, so a suspicious cell
-# scores higher the more suspicious cells there are in this window around it.
-_SUSPICIOUS_LOGIT, _SUPPORT_WINDOW, _SUPPORT_WEIGHT = -1, 7, 8
-_MIXTURE_WEIGHT = 0.4  # when the mixture's score is added to the head's
 # Added to the variances of all features together, and of one component's, so that no direction counts without limit.
 _OVERALL_RIDGE, _COMPONENT_RIDGE = 0.01, 0.05
-_DARK_LEVEL = 10  # added to a frame's mean grey, so that the noise of a dark frame is not blown up
 
 
 class FeatureMixture(nn.Module):
@@ -63,10 +58,7 @@ def _whitening(centred: Tensor, ridge: float) -> Tensor:
     return axes / (variances + ridge).sqrt()
 
 
-class AnomalyNetwork(nn.Module):
-    centres: Tensor
-    gains: Tensor
-
+class AnomalyNetwork(TwoMapNetwork):
     def __init__(self, channels: int, weights: str = "none") -> None:
         super().__init__()
         self.encoder = Encoder(WIDE, channels, weights).requires_grad_(False).eval()
@@ -76,9 +68,6 @@ class AnomalyNetwork(nn.Module):
         self.from_sixteenth = nn.Sequential(conv_bn(sixteenth, _WIDTH), separable(_WIDTH, _WIDTH, dilation=2))
         self.head = nn.Sequential(separable(_WIDTH, _WIDTH), separable(_WIDTH, _WIDTH), nn.Conv2d(_WIDTH, 1, 1))
         self.novelty = FeatureMixture(sixteenth)
-        # These put each map's peak on one scale, on which an ordinary normal frame scores 1.
-        self.register_buffer("centres", torch.zeros(2))
-        self.register_buffer("gains", torch.ones(2))
 
     def train(self, mode: bool = True) -> AnomalyNetwork:
         super().train(mode)
@@ -90,50 +79,7 @@ class AnomalyNetwork(nn.Module):
         context = resize_like(self.from_sixteenth(sixteenth), eighth)
         return self.head(self.from_quarter(quarter) + self.from_eighth(eighth) + context)
 
-    def anomaly_maps(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The head's and the mixture's, each on its own scale."""
+    def logits_and_distances(self, x: Tensor) -> tuple[Tensor, Tensor]:
         features = self.encoder(x)
         logits = self.logits(features)
-        suspicion = logits - _SUSPICIOUS_LOGIT
-        support = functional.avg_pool2d(suspicion.relu(), _SUPPORT_WINDOW, 1, _SUPPORT_WINDOW // 2)
-        distances = functional.interpolate(self.novelty(features[-1]), logits.shape[2:])
-        return logits + _SUPPORT_WEIGHT * support * suspicion.sigmoid(), distances
-
-    def forward(self, x: Tensor) -> Tensor:
-        head, mixture = ((one - self.centres[i]) * self.gains[i] for i, one in enumerate(self.anomaly_maps(x)))
-        # The mixture's score also counts alone, for an object that the head takes for normal.
-        return (1 + torch.maximum(head + _MIXTURE_WEIGHT * mixture, mixture)).relu()
-
-
-def relative_light(pixels: Tensor, light: Tensor, inside: Tensor | None = None) -> Tensor:
-    """Float NCHW pixels against their frame's mean `light`, so that a change of exposure changes nothing."""
-    x = pixels * (2 / (light + _DARK_LEVEL)) - 2
-    return x if inside is None else x * inside
-
-
-class AnomalyGraph(nn.Module):
-    """Prepared frames in; `score` and `heatmap` out. Pixels outside the belt region are blanked before the network."""
-
-    outputs = ("score", "heatmap")
-    inside: Tensor
-
-    def __init__(self, network: AnomalyNetwork, inside: Tensor) -> None:
-        super().__init__()
-        self.network, self.share = network, float(inside.float().mean())
-        self.register_buffer("inside", inside.float()[None, None])
-
-    def normalise(self, frames: Tensor) -> Tensor:
-        pixels = frames.float().permute(0, 3, 1, 2)
-        if self.share == 1:
-            return relative_light(pixels, pixels.mean((1, 2, 3), keepdim=True))
-        return relative_light(pixels, (pixels * self.inside).mean((1, 2, 3), keepdim=True) / self.share, self.inside)
-
-    def on_belt(self, heat: Tensor, elsewhere: float = 0) -> Tensor:
-        if self.share == 1:
-            return heat
-        cells = functional.max_pool2d(self.inside, CELL, ceil_mode=True)
-        return heat * cells + elsewhere * (1 - cells)
-
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        heat = self.on_belt(self.network(self.normalise(frames)))[:, 0]
-        return heat.amax((1, 2)), heat
+        return logits, functional.interpolate(self.novelty(features[-1]), logits.shape[2:])

@@ -1,85 +1,66 @@
-"""Training GANomaly, by the belt paper's settings."""
+"""Training the tiled GANomaly.
+
+From normal frames alone it learns to rebuild objects too. So it is also shown synthetic anomalies, which it must
+leave out of the reconstruction, and over which its two latents must differ.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from runtime.errors import InputError
 from runtime.folder import Manifest
-from runtime.region import Region
 from train.engine.loop import TrainingRun
+from train.inspection.crop_training import CropTraining
+from train.inspection.crops import Crops, cell_loss
 from train.inspection.frames import InspectionFrames
-from train.inspection.ganomaly.network import SIDE, GanomalyGraph, Generator, encoder
-from train.inspection.training import InspectionTraining
+from train.inspection.ganomaly.blocks import critic_losses, encoder
+from train.inspection.ganomaly.network import WIDTHS, LightTiledGanomaly, TiledGanomaly, whole_tiles
+from train.inspection.graph import AnomalyGraph, relative_light
 from train.settings import InspectorSettings
 
-_EPOCHS = 15
-_RECONSTRUCTION_WEIGHT = 50
-_BATCH = 256
-# A smaller set would get a handful of steps from the paper's epochs, so an epoch is never shorter than theirs.
-_PAPER_FRAMES = 1625
+_RECONSTRUCTION_WEIGHT, _MATCHING_WEIGHT = 2.5, 0.05  # in the paper's ratio, against a latent loss of 1
+_CRITICS_VIEW = np.s_[:4, :, :64, :64]  # of a batch; all of it would take a third of the time
 
 
-class GanomalyTraining(InspectionTraining):
-    graph: GanomalyGraph
-    light = False
+class GanomalyTraining(CropTraining):
+    network_type = TiledGanomaly
+    _generator: TiledGanomaly
 
     def __init__(self, frames: InspectionFrames, run: TrainingRun, settings: InspectorSettings) -> None:
         super().__init__(frames, run, settings)
-        device = self.device
-        channels = frames.normal.shape[2]
-        self._generator, self._critic = Generator(channels, self.light), encoder(channels, 1, light=False)
+        self._crops = Crops(frames, with_clean=True)
+        self._generator = self.graph.network  # type: ignore[assignment]
+        self._critic = encoder(frames.normal.shape[2], WIDTHS, 1, 1, light=False).to(self.device)
         self.network = nn.ModuleDict({"generator": self._generator, "discriminator": self._critic})
-        self.graph = GanomalyGraph(self._generator, torch.from_numpy(frames.inside)).to(device)
-        self.network.to(device).to(memory_format=torch.channels_last)
-        self.optimisers = [torch.optim.Adam(part.parameters(), 2e-4, (0.5, 0.999)) for part in self.network.children()]
-        self.steps_per_epoch = math.ceil(max(len(frames.train), _PAPER_FRAMES) / _BATCH)
-
-    @staticmethod
-    def input_size(settings: InspectorSettings, width: float, height: float) -> tuple[int, int]:
-        if settings.size not in (None, (SIDE, SIDE)):
-            raise InputError(f"{settings.arch} takes only {SIDE}x{SIDE}; leave out --size")
-        return SIDE, SIDE
+        self.optimisers = [
+            torch.optim.AdamW(self._generator.parameters(), 5e-3, fused=True),
+            torch.optim.Adam(self._critic.parameters(), 2e-4, (0.5, 0.999), fused=True),
+        ]
 
     @classmethod
-    def load_graph(cls, manifest: Manifest, weights: dict[str, Tensor] | None) -> GanomalyGraph:
-        inside = torch.from_numpy(Region(manifest.region).mask(manifest.width, manifest.height))
-        graph = GanomalyGraph(Generator(manifest.channels, cls.light), inside)
-        graph.load_state_dict(weights or {}, strict=False)  # which also has the discriminator's
-        return graph.eval()
-
-    def default_length(self) -> tuple[None, int]:
-        return None, _EPOCHS
-
-    def rate(self, done: float) -> float:
-        return 1.0
+    def load_graph(cls, manifest: Manifest, weights: dict[str, Tensor] | None) -> AnomalyGraph:
+        graph = super().load_graph(manifest, None)
+        if weights:
+            nn.ModuleDict({"generator": graph.network}).load_state_dict(weights, strict=False)
+        return graph
 
     def batch(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, ...]:
-        frames = self.frames.normal.stack(rng.choice(self.frames.train, _BATCH))
-        for frame in frames:
-            warp: np.ndarray = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), rng.uniform(-5, 5), rng.uniform(0.95, 1.1))
-            warp[:, 2] += rng.uniform(-2, 2, 2)
-            source = frame[:, :: rng.choice((1, -1))].copy()
-            cv2.warpAffine(source, warp, (SIDE, SIDE), frame, borderMode=cv2.BORDER_REFLECT)
-        return (frames,)
+        return self._crops.batch(rng)
 
     def losses(self, *batch: Tensor) -> Iterator[Tensor]:
-        x = self.graph.normalise(batch[0])
-        latent, rebuilt, again = self._generator(x)
-        features, verdict = self._critic[:-1], self._critic[-1]
-        real = features(x)
-        matching = functional.mse_loss(features(rebuilt), real.detach())
-        yield matching + _RECONSTRUCTION_WEIGHT * functional.l1_loss(rebuilt, x) + functional.mse_loss(again, latent)
-        fake = features(rebuilt.detach())
-        yield (functional.softplus(-verdict(real)).mean() + functional.softplus(verdict(fake)).mean()) / 2
+        crops, light, inside, masks, clean = batch
+        x, normal = (relative_light(one.float().permute(0, 3, 1, 2), light, inside) for one in (crops, clean))
+        rebuilt, logits = self._generator.rebuild(x)
+        matching, critic_loss = critic_losses(self._critic, *(whole_tiles(y[_CRITICS_VIEW]) for y in (normal, rebuilt)))
+        reconstruction = functional.l1_loss(rebuilt, normal)
+        yield cell_loss(logits, masks) + _RECONSTRUCTION_WEIGHT * reconstruction + _MATCHING_WEIGHT * matching
+        yield critic_loss
 
 
 class LightGanomalyTraining(GanomalyTraining):
-    light = True
+    network_type = LightTiledGanomaly
