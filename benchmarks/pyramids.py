@@ -1,6 +1,6 @@
-"""Var-ConSinGAN, by our preset and by its paper's, beside ConSinGAN: one coal surface, one run.
+"""Var-ConSinGAN, by our preset and by its paper's, beside ConSinGAN, on three surfaces.
 
-The papers' 2,000 iterations at 250x167 take hours on a CPU, so the picture here is smaller. SSIM needs
+The papers' 2,000 iterations at 250x167 take hours on a CPU, so the pictures here are smaller. SSIM needs
 `pip install scikit-image`.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import timm
 import torch
@@ -20,8 +21,15 @@ from train.generation.pixels import to_signal
 from train.generation.sampler import Sampler
 from train.settings import GeneratorSettings
 
-PHOTO, CORNER = "coal-gangue/train/images/89.jpg", (270, 370)
+# A photo of coal-gangue's train split, the crop's top and left, and how many times it is shrunk.
+SURFACES = {"coal": ("89.jpg", 270, 370, 1), "banded": ("13.jpg", 215, 400, 2), "gangue": ("80.jpg", 270, 370, 2)}
+CONTENDERS = {
+    "consingan": GeneratorSettings("consingan", preset="paper"),
+    "paper": GeneratorSettings(preset="paper"),
+    "default": GeneratorSettings(),
+}
 SAMPLES = 50
+HEADING = "surface", "generator", "seconds", "SSIM", "SIFID stem", "SIFID stage 1", "edge diversity", "centre"
 
 
 def trained(photo: Path, model: Path, settings: GeneratorSettings) -> Path:
@@ -48,36 +56,43 @@ def frechet_distances(source: np.ndarray, samples: np.ndarray) -> np.ndarray:
     return np.mean([list(map(distance, real, moments(sample))) for sample in samples], 0)
 
 
+def surface(data: Path, place: tuple[str, int, int, int], size: tuple[int, int]) -> np.ndarray:
+    name, top, left, shrink = place
+    photo = np.atleast_3d(read_image(data / "coal-gangue" / "train" / "images" / name))[..., 0]
+    crop = photo[top : top + shrink * size[1], left : left + shrink * size[0]]
+    return cv2.resize(crop, size, interpolation=cv2.INTER_AREA)[..., None]
+
+
+def measure(model: Path, source: np.ndarray) -> tuple[tuple[float, ...], np.ndarray]:
+    """The figures of `HEADING`, and a row of samples."""
+    sampler = Sampler.open(model)
+    samples = np.stack([sampler.sample({sampler.classes[0]: 1}, seed) for seed in range(SAMPLES)])
+    ssim = np.mean([structural_similarity(source[..., 0], sample[..., 0]) for sample in samples])
+    edge = np.pad(np.zeros(np.subtract(source.shape[:2], 16), bool), 8, constant_values=True)
+    varied = samples[..., 0].std(0) / source.std()
+    figures = ssim, *frechet_distances(source, samples), varied[edge].mean(), varied[~edge].mean()
+    return (sampler.manifest.training["seconds"], *figures), np.hstack([source, *samples[:6]])
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--size", type=int, nargs=2, default=(72, 48))
+    arguments.add_argument("--surfaces", nargs="+", choices=SURFACES, default=list(SURFACES))
+    arguments.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     options = arguments.parse_args()
-    (width, height), (top, left) = options.size, CORNER
-    source = read_image(options.data / PHOTO)[top : top + height, left : left + width]
-    source = np.atleast_3d(source)[..., :1]
-    folder = options.runs / f"pyramids-{width}x{height}"
-    write_image(photo := folder / "coal.png", source)
-    contenders = {
-        "ConSinGAN": GeneratorSettings("consingan", preset="paper"),
-        "Var-ConSinGAN, paper": GeneratorSettings(preset="paper"),
-        "Var-ConSinGAN, default": GeneratorSettings(),
-    }
-    jobs = [(photo, folder / f"{one.arch}-{one.preset}", one) for one in contenders.values()]
-    edge = np.pad(np.zeros((height - 16, width - 16), bool), 8, constant_values=True)
-    table = [("generator", "seconds", "SSIM", "SIFID stem", "SIFID stage 1", "edge diversity", "centre", "ratio")]
-    rows = []
-    for name, model in zip(contenders, one_thread_each(trained, jobs), strict=True):
-        sampler = Sampler.open(model)
-        samples = np.stack([sampler.sample({"coal": 1}, seed) for seed in range(SAMPLES)])
-        ssim = np.mean([structural_similarity(source[..., 0], sample[..., 0]) for sample in samples])
-        varied = samples[..., 0].std(0) / source.std()
-        diversity = varied[edge].mean(), varied[~edge].mean(), varied[edge].mean() / varied[~edge].mean()
-        table.append(
-            (name, sampler.manifest.training["seconds"], ssim, *frechet_distances(source, samples), *diversity)
-        )
-        rows.append(np.hstack([source, *samples[:6]]))
+    folder = options.runs / "pyramids-{}x{}".format(*options.size)
+    sources = {name: surface(options.data, SURFACES[name], options.size) for name in options.surfaces}
+    for name, source in sources.items():
+        write_image(folder / f"{name}.png", source)
+    pairs = [(name, contender) for name in sources for contender in options.contenders]
+    jobs = [(folder / f"{name}.png", folder / f"{name}-{one}", CONTENDERS[one]) for name, one in pairs]
+    table, rows = [HEADING], []
+    for (name, contender), model in zip(pairs, one_thread_each(trained, jobs), strict=True):
+        figures, row = measure(model, sources[name])
+        table.append((name, contender, *figures))
+        rows.append(row)
     write_image(folder / "samples.png", np.vstack(rows))
-    show(f"{width}x{height}, 4 stages, one thread each; see {folder / 'samples.png'}", table)
+    show(f"4 stages, one thread each; see {folder / 'samples.png'}", table)
 
 
 if __name__ == "__main__":

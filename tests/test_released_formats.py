@@ -50,7 +50,10 @@ def test_a_classifier(stored):
 def test_a_generator(stored):
     sheet, sampler = read_image(stored / "texture" / "samples.png"), Sampler.open(stored / "texture")
     # Which picture a seed gives may change with torch's version.
-    assert sampler.sample({"coal": 1}, 0, (400, 400)).mean() == pytest.approx(sheet[1:-1, 60:].mean(), abs=15)
+    sample, earlier = sampler.sample({"coal": 1}, 0, (400, 400)), sheet[:, 52:]
+    earlier = earlier[earlier < 255]  # without the white lines between the samples
+    assert sample.mean() == pytest.approx(earlier.mean(), abs=15)
+    assert sample.std() == pytest.approx(earlier.std(), rel=0.3)
 
 
 def test_an_event_log(stored):

@@ -9,17 +9,28 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from runtime.errors import InputError
 from runtime.folder import WEIGHTS, Manifest, ModelFolder
 from train.generation.class_gan.network import ClassGenerator
+from train.generation.class_gan.texture_network import TextureGenerator
 from train.generation.pixels import to_pictures
 from train.generation.pyramid.network import Pyramid
 from train.generation.pyramid.stages import stage_sizes
+from train.generation.pyramid.stored import load_pyramids
 from train.settings import PYRAMIDS
 
 MAX_SAMPLE_PIXELS = 3840 * 2160
+
+
+def _load_class_generator(manifest: Manifest, weights: dict[str, Tensor]) -> nn.Module:
+    shape = len(manifest.classes), manifest.channels, manifest.width, manifest.training["network_width"]
+    network = (
+        TextureGenerator(*shape) if manifest.training.get("for_textures") else ClassGenerator(manifest.arch, *shape)
+    )
+    network.load_state_dict(weights)
+    return network
 
 
 class Sampler:
@@ -29,14 +40,8 @@ class Sampler:
     @classmethod
     def open(cls, path: Path) -> Sampler:
         manifest = ModelFolder(path, "generator").manifest
-        record, network = manifest.training, nn.Module()
-        if manifest.arch in PYRAMIDS:
-            shape = manifest.channels, record["network_width"], len(record["scales"][0]), record["framed"]
-            network = nn.ModuleList(Pyramid(*shape) for _ in manifest.classes)
-        else:
-            sides = manifest.channels, manifest.width, record["network_width"]
-            network = ClassGenerator(manifest.arch, len(manifest.classes), *sides)
-        network.load_state_dict(load_file(path / WEIGHTS))
+        load = load_pyramids if manifest.arch in PYRAMIDS else _load_class_generator
+        network = load(manifest, load_file(path / WEIGHTS))
         network.to("cuda" if torch.cuda.is_available() else "cpu").to(memory_format=torch.channels_last)
         return cls(manifest, network)
 

@@ -22,6 +22,7 @@ from train.datasets.sorted_pictures import load_sorted
 from train.engine.checkpoint import Progress
 from train.engine.loop import TrainingRun, fit
 from train.engine.result import TrainingResult, run_files, run_record
+from train.generation.class_gan.texture_training import TextureGanTraining
 from train.generation.class_gan.training import ClassGanTraining, class_preset
 from train.generation.pyramid.sources import SourceImage, load_sources
 from train.generation.pyramid.training import PRESETS, PyramidTraining
@@ -30,7 +31,7 @@ from train.settings import PYRAMIDS, GeneratorSettings
 
 DEFAULT_MINUTES = 10  # or the preset's iterations, if those end first
 _TRANSFER_SAMPLES = {"default": 150, "paper": 1200}
-_TRANSFER_SHAPES = ((1.4, 1.4), (2, 1), (1, 2))
+TRANSFER_SHAPES = ((1.4, 1.4), (2, 1), (1, 2))
 _SHEET_CLASSES, _SHEET_WIDTH = 16, 1280
 
 
@@ -101,11 +102,15 @@ def _transfer_features(data: Path, settings: GeneratorSettings, side: int, run: 
     )
     labels = np.repeat(np.arange(len(sampler.classes)), each)
     for number, label in enumerate(labels):
-        across, down = _TRANSFER_SHAPES[number % len(_TRANSFER_SHAPES)]
-        size = round(across * side), round(down * side)
-        sample = sampler.sample({sampler.classes[label]: 1}, (settings.seed, number), size)
-        frames.append(prepare(sample, np.empty(frames.shape, np.uint8)))
+        frames.append(transfer_sample(sampler, sampler.classes[label], side, settings.seed, number))
     return _train_by_class(frames, labels, sampler.classes, half, replace(run, part=len(sampler.classes)))
+
+
+def transfer_sample(pyramids: Sampler, name: str, side: int, seed: int, number: int) -> np.ndarray:
+    """One of the squares that an ACGAN learns a class from."""
+    across, down = TRANSFER_SHAPES[number % len(TRANSFER_SHAPES)]
+    sample = pyramids.sample({name: 1}, (seed, number), (round(across * side), round(down * side)))
+    return prepare(sample, np.empty((side, side, pyramids.manifest.channels), np.uint8))
 
 
 def _train_by_class(
@@ -114,11 +119,17 @@ def _train_by_class(
     preset, (side, _, channels) = class_preset(settings), frames.shape
     run.say(f"Training {settings.arch} at {side}x{side} on {len(frames)} pictures in {len(classes)} classes.")
     torch.manual_seed(settings.seed)
-    task = ClassGanTraining(frames, labels, settings, run.processes.device)
+    for_textures = settings.arch == "acgan" and settings.preset == "default"
+    task = (TextureGanTraining if for_textures else ClassGanTraining)(frames, labels, settings, run.processes.device)
     progress = fit(task, _budget(settings, preset.iterations), run, (classes, len(frames)))
     if not run.processes.is_main:
         return None
-    shape = {"network_width": preset.width, "binarised": bool(settings.binarise), "pictures": len(frames)}
+    shape = {
+        "network_width": preset.width,
+        "binarised": bool(settings.binarise),
+        "pictures": len(frames),
+        "for_textures": for_textures,
+    }
     manifest = Manifest("generator", settings.arch, side, side, channels, {}, classes, training=shape)
     firsts = [frames[np.argmax(labels == label)] for label in range(len(classes))]
     return _finish(Sampler(manifest, task.generator), task.generator, settings, [progress], firsts)

@@ -31,7 +31,7 @@ class Preset:
 def class_preset(settings: GeneratorSettings) -> Preset:
     paper = settings.preset == "paper"
     if settings.arch == "acgan":
-        return Preset(64, 128, 64, 20_000, 2e-4) if paper else Preset(16, 64, 32, 1000, 5e-4)
+        return Preset(64, 128, 64, 20_000, 2e-4) if paper else Preset(16, 64, 8, 2000, 1e-3)
     return Preset(64, 64, 64, 1000, 1e-3) if paper else Preset(16, 64, 32, 1500, 1e-3)
 
 
@@ -47,22 +47,31 @@ class ClassGanTraining(TrainingTask):
         self._preset, self._arch, self._paper = class_preset(settings), settings.arch, settings.preset == "paper"
         self._members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
         side, _, channels = pictures.shape
-        shape = settings.arch, len(self._members), channels, side, self._preset.width
-        self.generator, self._critic = ClassGenerator(*shape), class_critic(*shape, pooled=self._paper)
+        self.generator, self._critic = self._networks(len(self._members), channels, side)
         self.network = nn.ModuleDict({"critic": self._critic, "generator": self.generator})
-        if settings.arch != "gan":
-            self.network.apply(start_as_dcgan)
         self.network.to(device).to(memory_format=torch.channels_last)
         self.optimisers = [
             torch.optim.Adam(part.parameters(), self._preset.learning_rate, (0.5, 0.999), fused=True)
             for part in (self._critic, self.generator)
         ]
 
+    def _networks(self, classes: int, channels: int, side: int) -> tuple[nn.Module, nn.Module]:
+        """The generator and the critic."""
+        shape = self._arch, classes, channels, side, self._preset.width
+        generator, critic = ClassGenerator(*shape), class_critic(*shape, pooled=self._paper)
+        if self._arch != "gan":
+            critic.apply(start_as_dcgan)
+            generator.apply(start_as_dcgan)
+        return generator, critic
+
+    def _draw_labels(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.integers(len(self._members), size=self._preset.batch)
+
     def rate(self, done: float) -> float:
         return 1.0 if self._paper else min(1.0, 2.5 * (1 - done))
 
     def batch(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, ...]:
-        labels = rng.integers(len(self._members), size=self._preset.batch)
+        labels = self._draw_labels(rng)
         pictures = self._pictures.stack(rng.choice(self._members[label]) for label in labels)
         return pictures, labels, rng.integers(2**62, size=1)
 
@@ -80,7 +89,7 @@ class ClassGanTraining(TrainingTask):
         self._critic.requires_grad_(True)
         yield self._verdict(to_signal(pictures), labels, real=True) + self._verdict(fake.detach(), labels, real=False)
         self._critic.requires_grad_(False)
-        yield self._verdict(fake, labels, real=True) + self.generator.latent.penalty()
+        yield self._verdict(fake, labels, real=True) + self.generator.latent.penalty()  # type: ignore[union-attr, operator]
 
     def validate(self) -> float:
         picks = subsample(np.arange(len(self._labels)), 64)

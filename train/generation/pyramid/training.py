@@ -14,7 +14,8 @@ from torch.nn import functional
 
 from train.engine.task import TrainingTask
 from train.generation.pixels import patch_distance, to_signal
-from train.generation.pyramid.network import Pyramid, patch_critic
+from train.generation.pyramid.guided import GuidedPyramid
+from train.generation.pyramid.network import FramedPyramid, Pyramid, patch_critic
 from train.generation.pyramid.sources import SourceImage
 from train.generation.pyramid.stages import RECEPTIVE_FIELD, stage_iterations, stage_scales, stage_sizes
 from train.settings import GeneratorSettings
@@ -30,7 +31,7 @@ class Preset:
     learning_rate: float
     critic_steps: int
     reconstruction: float
-    crop: int | None = None  # learn from crops of this side, with an unframed pyramid
+    crop: int | None = None  # learn from crops of this side, with a guided pyramid
     crops: int = 1
     patches: float = 0  # the weight of the patch distance, which needs no critic and so leads early on
     noise: float = 0.1  # times the reconstruction's RMSE
@@ -52,12 +53,12 @@ class PyramidTraining(TrainingTask):
         channels, short_side = sources[0].picture.shape[2], min(min(source.masked.shape) for source in sources)
         self.scales = stage_scales(settings.arch, short_side, settings.stages)
         self._levels = [_levels(source, self.scales, device) for source in sources]
-        self.generator = Pyramid(channels, preset.width, settings.stages, framed=not preset.crop)
+        layouts, shape = [levels[0][:, :-1] for levels in self._levels], (preset.width, settings.stages)
+        self.generator: Pyramid = GuidedPyramid(layouts, *shape) if preset.crop else FramedPyramid(channels, *shape)
         self._critic = patch_critic(channels, preset.width)
         self.network = nn.ModuleDict({"generator": self.generator, "critic": self._critic})
         self.network.register_buffer("stage", torch.tensor(0))
         self.network.to(device).to(memory_format=torch.channels_last)
-        self.generator.measure([levels[0][:, :-1] for levels in self._levels])
         parts = (self.generator.head, *self.generator.stages, self.generator.tail)
         self.optimisers = [
             torch.optim.Adam(groups, betas=(0.5, 0.999), fused=True)
