@@ -5,8 +5,9 @@ It is the whole command, a pyramid for each photo and then the ACGAN. It needs s
 
 from __future__ import annotations
 
-from itertools import pairwise
+from itertools import cycle, pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import timm
@@ -16,12 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from harness import one_thread_each, parser, show
-from pyramids import surface, trained
+from pyramids import surface
 from runtime.frames import prepare
 from runtime.media.images import write_image
+from sdk.training.run import train_model
+from train.generation import trainer
 from train.generation.pixels import to_signal
 from train.generation.sampler import Sampler
-from train.generation.trainer import TRANSFER_SHAPES, transfer_sample
 from train.settings import GeneratorSettings
 
 # As in pyramids.py.
@@ -45,8 +47,9 @@ def features(pictures: np.ndarray) -> np.ndarray:
 def real_crops(photo: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
     """In the shapes that the ACGAN learns."""
     crops = np.empty((SAMPLES, side, side, 1), np.uint8)
-    for number, crop in enumerate(crops):
-        width, height = (round(share * side) for share in TRANSFER_SHAPES[number % len(TRANSFER_SHAPES)])
+    shapes = cycle(trainer.TRANSFER_SHAPES)
+    for crop in crops:
+        width, height = (round(share * side) for share in next(shapes))
         top, left = rng.integers(np.subtract(photo.shape[:2], (height - 1, width - 1)))
         prepare(photo[top : top + height, left : left + width], crop)
     return crops
@@ -76,16 +79,31 @@ def largest_step(pictures: np.ndarray) -> float:
     return float(steps.max() / steps.sum())
 
 
-def report(model: Path, pyramids: Sampler, photos: dict[str, np.ndarray], sheet: Path) -> None:
+def train(photos: Path, model: Path) -> None:
+    """Also keeps the pyramids' samples that it learnt from, class by class, which the command throws away."""
+    learnt, sample = [], trainer.transfer_sample
+
+    def keeping(*arguments: object) -> np.ndarray:
+        learnt.append(sample(*arguments))
+        return learnt[-1]
+
+    if not model.exists():
+        with patch.object(trainer, "transfer_sample", keeping):
+            train_model(photos, model, GeneratorSettings("acgan"))
+        np.save(model.with_suffix(".npy"), learnt)
+
+
+def report(model: Path, photos: dict[str, np.ndarray], sheet: Path) -> None:
     sampler, rng = Sampler.open(model), np.random.default_rng(0)
     side, rows = sampler.manifest.width, []
+    learnt = dict(zip(sampler.classes, np.split(np.load(model.with_suffix(".npy")), len(photos)), strict=True))
     real = {name: real_crops(photo, side, rng) for name, photo in photos.items()}
     classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     classifier.fit(features(np.concatenate(list(real.values()))), np.repeat(list(real), SAMPLES))
     table = [("class", "grid", "real crops' grid", "pixel diversity", "feature diversity", "right class")]
     for name in photos:
         made = np.stack([sampler.sample({name: 1}, seed) for seed in range(SAMPLES)])
-        taught = np.stack([transfer_sample(pyramids, name, side, 0, number) for number in range(SAMPLES)])
+        taught = learnt[name]
         diversity = [view(made).std(0).mean() / view(taught).std(0).mean() for view in (np.asarray, features)]
         right = np.mean(classifier.predict(features(made)) == name)
         table.append((name, grid(made), grid(real[name]), *diversity, right))
@@ -105,10 +123,8 @@ def main() -> None:
     photos = {name: surface(options.data, place, SIZE) for name, place in SURFACES.items()}
     for name, photo in photos.items():
         write_image(folder / "photos" / f"{name}.png", photo)
-    # One seed gives both commands the same pyramids, so the second shows what the first learnt from.
-    jobs = [(folder / "photos", folder / arch, GeneratorSettings(arch)) for arch in ("acgan", "var-consingan")]
-    model, pyramids = one_thread_each(trained, jobs)
-    report(model, Sampler.open(pyramids), photos, folder / "samples.png")
+    one_thread_each(train, [(folder / "photos", folder / "model")])
+    report(folder / "model", photos, folder / "samples.png")
 
 
 if __name__ == "__main__":

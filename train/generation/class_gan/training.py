@@ -31,7 +31,7 @@ class Preset:
 def class_preset(settings: GeneratorSettings) -> Preset:
     paper = settings.preset == "paper"
     if settings.arch == "acgan":
-        return Preset(64, 128, 64, 20_000, 2e-4) if paper else Preset(16, 64, 8, 2000, 1e-3)
+        return Preset(64, 128, 64, 20_000, 2e-4) if paper else Preset(16, 64, 8, 4000, 1e-3)
     return Preset(64, 64, 64, 1000, 1e-3) if paper else Preset(16, 64, 32, 1500, 1e-3)
 
 
