@@ -7,6 +7,7 @@ the network and its training recipe differ.
 
 from __future__ import annotations
 
+import shutil
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +16,8 @@ import cv2
 import numpy as np
 from torch import Tensor, nn
 
+from export.build import build_model
+from export.target import resolve_target
 from harness import camera_frames, parser, show, side_by_side
 from runtime import Segmenter
 from runtime.backends.cpu import default_threads
@@ -103,6 +106,12 @@ def imported(model: Path, data: Path) -> Path:
     return output
 
 
+def pruned(model: Path, level: int) -> Path:
+    if not (output := model.with_name(f"{model.name}-level{level}")).exists():
+        build_model(ModelFolder(shutil.copytree(model, output)), "fp32", resolve_target("cpu"), level)
+    return output
+
+
 def yolo(runs: Path, photos: Path) -> Path:
     """Ultralytics' YOLO26n-sem with three classes at 320x192. It is untrained, so it is only timed."""
     if not (output := runs / "yolo26n-sem").exists():
@@ -141,6 +150,10 @@ def main() -> None:
     }
     records = {arch: ModelFolder(paths[0]).manifest.training for arch, paths in folders.items()}
     folders |= {arch: [imported(path, data) for path in folders[arch]] for arch in folders if arch in PEERS}
+    for arch, paths in list(folders.items()):
+        for level in range(1, ModelFolder(paths[0]).levels):
+            folders[f"{arch}, level {level}"] = [pruned(path, level) for path in paths]
+            records[f"{arch}, level {level}"] = {"parameters": "-", "steps": "-"}
     models = {arch: [Segmenter(path, "cpu", "fp32") for path in paths] for arch, paths in folders.items()}
     photos = find_photos(data).of("val")
     if options.yolo:
