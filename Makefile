@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime and TensorRT have no build for a Python newer than the one in .python-version.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: demo test test-install

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from pyModbusTCP.client import ModbusClient
 
-from services import free_port, program, running, wait_for
+from services import free_port, oldest_python, program, running, wait_for
 from train.simulation.face import write_face_video
 
 pytestmark = pytest.mark.install
@@ -27,13 +27,6 @@ def call(*command, cwd=None, **variables):
 def environment(folder, python=sys.executable):
     call(python, "-m", "venv", folder)
     return folder / "bin"
-
-
-def oldest_python():
-    python = os.environ.get("OLDEST_PYTHON") or shutil.which("python3.10")
-    if not python or subprocess.run([python, "--version"], capture_output=True).returncode:  # an inactive pyenv shim
-        pytest.skip("there is no Python 3.10")
-    return python
 
 
 def install(programs, *arguments):

@@ -1,6 +1,7 @@
 """The double of TensorRT, and so the code that it tests, may use only what TensorRT's real bindings have.
 
-TENSORRT_BINDINGS names a folder with a subfolder for each version's bindings; .ci/run makes it.
+TENSORRT_BINDINGS names a folder with a subfolder for each version's bindings and one for NumPy, all for Python 3.10.
+.ci/run makes it.
 """
 
 import enum
@@ -19,11 +20,11 @@ from driver import SUPPORT, undefined_symbols
 from runtime import BackendError
 from runtime.backends import cuda
 from runtime.backends.tensorrt import TensorRtBackend
-from services import program
+from services import oldest_python, program
 
 
-def describe(module, *libraries, **environment):
-    command = [sys.executable, SUPPORT / "tensorrt_names.py", module, *libraries]
+def describe(python, module, *libraries, **environment):
+    command = [python, SUPPORT / "tensorrt_names.py", module, *libraries]
     return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
 
@@ -42,7 +43,8 @@ def stub_libraries(extension, folder):
 def real(request, tmp_path_factory):
     folder = Path(os.environ.get("TENSORRT_BINDINGS") or pytest.skip("TENSORRT_BINDINGS is not set"), request.param)
     libraries = stub_libraries(folder / "tensorrt_bindings" / "tensorrt.so", tmp_path_factory.mktemp("stubs"))
-    real = describe("tensorrt_bindings", *libraries, PYTHONPATH=str(folder))
+    path = os.pathsep.join(map(str, (folder, folder.with_name("numpy"), SUPPORT.parents[1])))
+    real = describe(oldest_python(), "tensorrt_bindings", *libraries, PYTHONPATH=path)
     assert real["version"].startswith(f"{request.param}.")
     return real
 
@@ -83,7 +85,7 @@ def test_a_null_runtime_or_builder_is_our_error(real):
 
 def test_tensorrt_rtx():
     pytest.importorskip("tensorrt_rtx")
-    check_double("11.0.0", describe("tensorrt_rtx")["names"])
+    check_double("11.0.0", describe(sys.executable, "tensorrt_rtx")["names"])
 
 
 @pytest.mark.skipif(cuda.gpu_present(), reason="needs a machine without a GPU")

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -16,6 +17,13 @@ import pytest
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed; see .ci/run")
+
+
+def oldest_python():
+    python = os.environ.get("OLDEST_PYTHON") or shutil.which("python3.10")
+    if not python or subprocess.run([python, "--version"], capture_output=True).returncode:  # an inactive pyenv shim
+        pytest.skip("there is no Python 3.10")
+    return python
 
 
 def free_port():
