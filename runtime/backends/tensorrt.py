@@ -17,7 +17,7 @@ from runtime.targets import BACKENDS
 
 _MODULES = {name: kind.engine_library for name, kind in BACKENDS.items() if kind.engine_library}
 # trt.nptype refers to aliases that NumPy has removed.
-_DTYPES = {"FLOAT": np.float32, "UINT8": np.uint8}
+_DTYPES: dict[str, np.dtype] = {"FLOAT": np.dtype(np.float32), "UINT8": np.dtype(np.uint8)}
 
 
 def installed_targets() -> list[str]:
@@ -88,7 +88,7 @@ class TensorRtBackend:
         for index in range(self._engine.num_io_tensors):
             name = self._engine.get_tensor_name(index)
             shape = tuple(self._engine.get_tensor_shape(name))
-            dtype = np.dtype(_DTYPES[self._engine.get_tensor_dtype(name).name])
+            dtype = _DTYPES[self._engine.get_tensor_dtype(name).name]
             size = math.prod(shape) * dtype.itemsize
             host = (self._gpu.pinned(size) if pinned else np.empty(size, np.uint8)).view(dtype).reshape(shape)
             host.fill(0)

@@ -119,7 +119,7 @@ class BeltPainter:
         sigma = optics.blur * self._frame_width
         column, radius = round(plane.lefts[row] + lane * belt_width), math.ceil(1.2 * reach * belt_width + 3 * sigma)
         window = np.s_[max(row - radius, 0) : row + radius + 1, max(column - radius, 0) : column + radius + 1]
-        cover, shading = self._render(piece, window, lane, row, rng)
+        cover, shading = self._render(piece, window, lane, int(row), rng)
 
         scene = plane.upright(marked)[window].astype(np.float32)
         beneath = np.tensordot(cover, scene, 2) / max(float(cover.sum()), 1e-6)

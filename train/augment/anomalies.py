@@ -42,7 +42,8 @@ def add_anomaly(
 
 
 def _with_shadow(image: np.ndarray, alpha: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return blend(image, 0, np.roll(alpha, rng.integers(-2, 3, 2), (0, 1)) * np.float32(rng.uniform(0.1, 0.5)))
+    shadow = np.roll(alpha, rng.integers(-2, 3, 2).tolist(), (0, 1))
+    return blend(image, 0, shadow * np.float32(rng.uniform(0.1, 0.5)))
 
 
 def _outline(rng: np.random.Generator, width: int, height: int, radius: float, stretch: float) -> np.ndarray:

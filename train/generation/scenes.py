@@ -68,13 +68,13 @@ def _inside_masks(
         return frame, labels
     if rng.random() < 0.5:
         for region in (region for material in materials if (region := before == material).any()):
-            labels[region] = material = rng.choice(materials)
+            labels[region] = material = int(rng.choice(materials))
             frame = blend(frame, texture(material, rng) * _shade(grey, region, 12), _soft(region))
     shade, places = _shade(grey, solid, 6), np.flatnonzero(solid)
     for _ in range(rng.integers(1, 4)):
         row, column = divmod(rng.choice(places), solid.shape[1])
         band = solid & _band(rng, row, column, *solid.shape)
-        labels[band] = material = rng.choice([one for one in materials if one != labels[row, column]] or materials)
+        labels[band] = material = int(rng.choice([one for one in materials if one != labels[row, column]] or materials))
         frame = blend(frame, texture(material, rng) * shade, _soft(band))
     return frame, labels
 
@@ -98,7 +98,7 @@ def _along_seam(
 ) -> tuple[np.ndarray, np.ndarray]:
     height, width = labelled.labels.shape
     coal = next((index for index in materials if label_key(labelled.classes.names[index]) == "coal"), materials[0])
-    rock = rng.choice([index for index in materials if index != coal])
+    rock = int(rng.choice([index for index in materials if index != coal]))
     in_rock = seam_geometry(rng, width, height)[0]
     frame = blend(texture(coal, rng), texture(rock, rng), _soft(in_rock))
     return blend(frame, 0, 0.12 * clouds(rng, width, height, 2)), np.where(in_rock, rock, coal).astype(np.uint8)

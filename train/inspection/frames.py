@@ -139,7 +139,7 @@ def load_frames(
         groups = group_pictures([paths[index] for index in usable], (normal[index] for index in usable))
         near = held_out = hold_out(groups, _HELD_SHARE, runs=20)
     fps = max((video.fps for video in footage.videos), default=None)
-    blurs, contrasts = np.array([optics[index] for index in usable if index in optics] or [(0, 0)]).T
+    blurs, contrasts = np.array([optics[index] for index in usable.tolist() if index in optics] or [(0, 0)]).T
     return InspectionFrames(
         source=source,
         normal=normal,

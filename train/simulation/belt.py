@@ -144,7 +144,7 @@ def _rubber(across: int, deep_scars: bool) -> np.ndarray:
     streaks = 4 * clouds(rng, across, length // 2, 60, _LOOP / 4) + 4 * clouds(rng, across, length // 2, 9, 1)
     rubber = to_uint8(62 + np.concatenate([streaks, streaks[::-1]]))  # mirrored, so that its ends meet
     for _ in range(_SCARS):
-        _scar(rubber, rng, lane=rng.uniform(0.1, 0.9), grey=rng.choice([48, 78] if deep_scars else [57, 68]))
+        _scar(rubber, rng, lane=rng.uniform(0.1, 0.9), grey=rng.choice([48.0, 78.0] if deep_scars else [57.0, 68.0]))
     return rubber
 
 

@@ -57,7 +57,8 @@ class TextureGanTraining(ClassGanTraining):
 
 def _texture_distance(real: Tensor, fake: Tensor) -> Tensor:
     """Between two batches of one class. Each spectrum meets its nearest on the other side, which keeps the variety."""
-    patches = [patch_distance(*(functional.avg_pool2d(side, zoom) for side in (real, fake))) for zoom in _PATCH_ZOOMS]
+    shrink = functional.avg_pool2d
+    patches = [patch_distance(shrink(real, zoom), shrink(fake, zoom)) for zoom in _PATCH_ZOOMS]
     pairs = (_log_spectra(fake)[:, None] - _log_spectra(real)).square().mean(2)
     return _PATCH_WEIGHT * torch.stack(patches).mean() + _SPECTRUM_WEIGHT * (pairs.amin(0) + pairs.amin(1)).mean()
 
