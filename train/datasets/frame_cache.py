@@ -19,7 +19,7 @@ class FrameCache:
         self.shape = shape
         directory.mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)  # with no flush, which would fail again on a full disk
         self._lock = threading.Lock()
         self._length = 0
 
