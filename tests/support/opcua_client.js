@@ -1,4 +1,6 @@
 // An OPC UA client on node-opcua. It takes a JSON request on each line of its input, and answers each with a line.
+const { X509Certificate } = require("node:crypto");
+const { readFileSync } = require("node:fs");
 const { AttributeIds, ClientMonitoredItem, DataType, MessageSecurityMode, OPCUAClient, SecurityPolicy, TimestampsToReturn } =
   require("node-opcua-client");
 
@@ -7,7 +9,7 @@ const changes = [];
 const nodeId = (name) => `ns=${space};s=${name}`;
 
 const ACTIONS = {
-  async connect({ port, encrypted, userName, password }) {
+  async connect({ port, encrypted, trusted, userName, password }) {
     await client?.disconnect();
     client = OPCUAClient.create({
       endpointMustExist: false,
@@ -15,6 +17,10 @@ const ACTIONS = {
       securityMode: encrypted ? MessageSecurityMode.SignAndEncrypt : MessageSecurityMode.None,
       securityPolicy: encrypted ? SecurityPolicy.Basic256Sha256 : SecurityPolicy.None,
     });
+    if (trusted) {
+      await client.clientCertificateManager.initialize();
+      await client.clientCertificateManager.trustCertificate(new X509Certificate(readFileSync(trusted)).raw);
+    }
     await client.connect(`opc.tcp://127.0.0.1:${port}/`);
     session = await client.createSession(userName ? { type: 1, userName, password } : undefined);
     space = (await session.readNamespaceArray()).indexOf("urn:coal-edge");

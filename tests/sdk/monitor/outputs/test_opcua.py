@@ -56,6 +56,7 @@ def test_with_a_login_and_encryption_it_takes_the_same_writes(site, plc, tmp_pat
         load_config(site.write(more=f"{opcua}certificate = 'opcua.pem'\nprivate_key = 'opcua-key.pem'"))
     ) as monitor:
         login = {"port": port, "encrypted": True, "userName": "plc", "password": "hunter2hunter2"}
+        login["trusted"] = str(tmp_path / "opcua.pem")
         for wrong in ({"password": "another one"}, {"userName": "admin"}, {"userName": None}, {"encrypted": False}):
             assert plc("connect", **login | wrong).startswith("refused")
         assert plc("connect", **login) == "Good"
