@@ -122,6 +122,37 @@ def _data(value: Any, kind: type) -> ua.DataValue:
     return ua.DataValue(ua.Variant(kind(value), _TYPES[kind]), ua.StatusCode(), now)
 
 
+def _variable(kind: type, writable: bool) -> ua.VariableAttributes:
+    access = ua.AccessLevel.CurrentRead.mask | (ua.AccessLevel.CurrentWrite.mask if writable else 0)
+    return ua.VariableAttributes(
+        Value=ua.Variant(kind(), _TYPES[kind]),
+        DataType=ua.NodeId(_TYPES[kind].value),
+        ValueRank=ua.ValueRank.Scalar,
+        ArrayDimensions=None,
+        AccessLevel=access,
+        UserAccessLevel=access,
+    )
+
+
+async def _add_node(
+    server: Server, parent: ua.NodeId, node: ua.NodeId, name: str, node_type: int, attributes: Any
+) -> None:
+    """By the standard's AddNodes service, since asyncua's shortcuts differ between JetPack 6's version and today's."""
+    is_variable = isinstance(attributes, ua.VariableAttributes)
+    attributes.DisplayName = ua.LocalizedText(name)
+    item = ua.AddNodesItem(
+        ParentNodeId=parent,
+        ReferenceTypeId=ua.NodeId(ua.ObjectIds.HasComponent if is_variable else ua.ObjectIds.Organizes),
+        RequestedNewNodeId=node,
+        BrowseName=ua.QualifiedName(name, node.NamespaceIndex),
+        NodeClass=ua.NodeClass.Variable if is_variable else ua.NodeClass.Object,
+        NodeAttributes=attributes,
+        TypeDefinition=ua.NodeId(node_type),
+    )
+    (result,) = await server.iserver.isession.add_nodes([item])
+    result.StatusCode.check()
+
+
 class OpcUaLink:
     def __init__(self, config: OpcUaConfig, box: str, cameras: Sequence[Camera], log: EventLog) -> None:
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it logs each refused request, with a traceback
@@ -174,17 +205,18 @@ class OpcUaLink:
         self._space = space = await server.register_namespace(NAMESPACE)
         self._shown: dict[tuple[str, str], Any] = {}
         server.iserver.attribute_service = writes = _Writes(server.iserver.aspace)
-        folder = await server.nodes.objects.add_folder(ua.NodeId(1, space), ua.QualifiedName("Cameras", space))
+        folder, ids = ua.NodeId(1, space), ua.ObjectIds
+        await _add_node(server, ua.NodeId(ids.ObjectsFolder), folder, "Cameras", ids.FolderType, ua.ObjectAttributes())
         for number, camera in enumerate(self._cameras, 2):
-            parent = await folder.add_object(ua.NodeId(number, space), ua.QualifiedName(camera.name, space))
+            parent = ua.NodeId(number, space)
+            await _add_node(server, folder, parent, camera.name, ids.BaseObjectType, ua.ObjectAttributes())
             kinds = {name: kind for name, (kind, _) in named_values(camera.status(), False).items()}
             for name, kind in (kinds | {name: write.type for name, write in WRITES.items()}).items():
                 node = self._node(camera, name)
-                variable = await parent.add_variable(node, ua.QualifiedName(name, space), kind(), _TYPES[kind])
+                await _add_node(server, parent, node, name, ids.BaseDataVariableType, _variable(kind, name in WRITES))
                 await server.write_attribute_value(node, _data(None, kind))
                 if name in WRITES:
                     writes.targets[node] = camera, name
-                    await variable.set_writable()
 
     def _node(self, camera: Camera, name: str) -> ua.NodeId:
         return ua.NodeId(f"{camera.name}.{name}", self._space)
