@@ -19,6 +19,7 @@ import numpy as np
 from runtime import Segmenter
 from runtime.media.parallel import read_ahead
 from runtime.media.video import VideoWriter, frame_pixels
+from runtime.models import open_model
 
 
 def frames_of(source: Path) -> Iterator[Path | np.ndarray]:
@@ -46,12 +47,14 @@ def decode(source: str, model: str | None = None) -> None:
 
 
 def predict(model: str, source: str, output: str) -> None:
-    segmenter = Segmenter(model)
+    opened = open_model(model)
     Path(output).mkdir(exist_ok=True)
 
     def work(job: tuple[int, Path | np.ndarray]) -> np.ndarray:
         number, frame = job[0], decoded(job[1])
-        cv2.imwrite(f"{output}/{number}.png", segmenter(frame).mask)
+        result = opened(frame)
+        if isinstance(opened, Segmenter):
+            cv2.imwrite(f"{output}/{number}.png", result.mask)
         if isinstance(job[1], Path):
             cv2.imwrite(f"{output}/{number}.jpg", frame)
         return frame

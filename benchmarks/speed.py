@@ -28,6 +28,7 @@ from runtime.backends.cpu import CpuBackend
 from runtime.media.images import write_image
 from runtime.media.video import Video, VideoWriter
 from runtime.models import open_model
+from train.simulation.belt import write_belt_video
 from train.simulation.face import simulate_face, write_face_video, write_faces
 
 DEMO, FLOORS = ROOT / "demo", (sys.executable, Path(__file__).with_name("floors.py"))
@@ -200,6 +201,42 @@ def data(scratch: Path) -> None:
     show("Reading; the floor decodes, and for evaluate infers", [HEADING, *sorted(rows, key=lambda row: row[0][0])])
 
 
+def belts(scratch: Path) -> None:
+    site, out, rows = DEMO / "site.toml", scratch / "out", []
+    for minutes in (0.2, 2):
+        if not (source := scratch / f"belt-{minutes}min.mp4").exists():
+            write_belt_video(source, round(60 * minutes), seed=80, width=704, height=396)
+        for name, *options in (("belt",), ("belt-profile", "--config", site, "--camera", "simulated belt")):
+            command = "coal-run", "predict", DEMO / name, source, "-o", out, *options
+            floor = *FLOORS, "predict", DEMO / name, source, f"{out}-floor"
+            rows.append(beside(f"predict {name}, {minutes} min", command, floor))
+            for folder in (out, f"{out}-floor"):
+                shutil.rmtree(folder)
+    show("A belt's objects and profile; the floor decodes, infers and encodes", [HEADING, *rows])
+
+
+def commissioning(scratch: Path) -> None:
+    import torch
+
+    from runtime.folder import ModelFolder
+    from train.segmentation.graph import load_graph
+
+    folder, network, rows = ModelFolder(DEMO / "face"), scratch / "foreign.onnx", []
+    example = torch.zeros(1, folder.manifest.channels, folder.manifest.height, folder.manifest.width)
+    torch.onnx.export(load_graph(folder).network.eval(), (example,), network, dynamo=False)
+    options = "--classes", ",".join(folder.manifest.classes), "--mean", 114, "--std", 58, "--range", 255, "--bgr"
+    for count in COUNTS:
+        command = "coal-export", "import", network, "--data", photos(scratch, count), *options, "--overwrite"
+        floor = *FLOORS, "decode", photos(scratch, count), DEMO / "face"
+        rows.append(beside(f"import, {count} photos", (*command, "-o", scratch / "imported"), floor))
+    show("coal-export import; the floor decodes and infers", [HEADING, *rows])
+    commands = {
+        "monitor --check": ("coal-run", "monitor", DEMO / "site.toml", "--check"),
+        "sizes": ("coal-export", "sizes"),
+    }
+    show("Checking a box", [("", "s", "MB"), *((name, *measure(*one)[:2]) for name, one in commands.items())])
+
+
 def training(scratch: Path) -> None:
     jobs = {f"segmenter, an epoch of {n}": ("segmenter", photos(scratch, n), "--epochs", 1) for n in COUNTS}
     jobs |= {f"inspector, 15 s, on {n} min": ("inspector", video(scratch, n), "--minutes", 0.25) for n in (1, 10)}
@@ -260,7 +297,10 @@ def monitor(scratch: Path) -> None:
     show("The monitor on 720p face video at 25 fps, decoded frame to register", table)
 
 
-PARTS = {part.__name__: part for part in (start, monitor, frames, predict, data, training, architectures)}
+PARTS = {
+    part.__name__: part
+    for part in (start, monitor, frames, predict, belts, data, commissioning, training, architectures)
+}
 
 
 def main() -> None:
