@@ -16,7 +16,8 @@ def to_signal(pictures: np.ndarray | Tensor) -> Tensor:
 
 
 def to_pictures(signal: Tensor) -> np.ndarray:
-    return ((signal + 1) * 127.5).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1).contiguous().cpu().numpy()
+    levels = (signal + 1).mul_(127.5).round_().clamp_(0, 255)
+    return levels.to(torch.uint8).permute(0, 2, 3, 1).contiguous().cpu().numpy()
 
 
 def patch_distance(real: Tensor, fake: Tensor, directions: int = 32, most: int = 2048) -> Tensor:

@@ -62,12 +62,15 @@ class GuidedPyramid(Pyramid):
         """Without a `seed`, no noise is added between the stages."""
         start = torch.cat([detail, _widen(shade)], 1).contiguous(memory_format=torch.channels_last)
         height, width = sizes[-1]
-        strips, step = [], max(_FEWEST_ROWS, _STRIP_PIXELS // width)
+        step = max(_FEWEST_ROWS, _STRIP_PIXELS // width)
+        # Strips are added in place. Kept in a list, each would stop the freed memory around it from being used again.
+        picture = resize(shade.clamp(-0.97, 0.97).atanh(), sizes[-1])
         for top in range(0, height, step):
             bottom = min(top + step, height)
             x = self._features(start, sizes, range(max(top - 1, 0), min(bottom + 1, height)), seed)
-            strips.append(self.tail(functional.pad(x, [1, 1, int(top == 0), int(bottom == height)], "replicate")))
-        return (torch.cat(strips, 2) + resize(shade.clamp(-0.97, 0.97).atanh(), sizes[-1])).tanh()
+            x = functional.pad(x, [1, 1, int(top == 0), int(bottom == height)], "replicate")
+            picture[:, :, top:bottom] += self.tail(x)
+        return picture.tanh_()
 
     def _features(self, start: Tensor, sizes: Sizes, rows: range, seed: int | None) -> Tensor:
         """These rows of the last stage's features, from as few rows of the stage before as they need."""
