@@ -158,6 +158,14 @@ def architectures(scratch: Path) -> None:
     show("Every architecture and precision", table)
 
 
+def predict_beside_floor(name: str, model: Path, source: Path, out: Path, *options: object) -> tuple[object, ...]:
+    command = "coal-run", "predict", model, source, "-o", out, *options
+    row = beside(name, command, (*FLOORS, "predict", model, source, f"{out}-floor"))
+    for folder in (out, f"{out}-floor"):
+        shutil.rmtree(folder)
+    return row
+
+
 def predict(scratch: Path) -> None:
     if not (large := scratch / "26MP").exists():
         for number in range(10):
@@ -168,12 +176,7 @@ def predict(scratch: Path) -> None:
         "10 of 26 megapixels": large
     }
     sources |= {f"{minutes} min of video": video(scratch, minutes) for minutes in (1, 10)}
-    rows, out = [], scratch / "out"
-    for name, source in sources.items():
-        command = "coal-run", "predict", DEMO / "face", source, "-o", out
-        rows.append(beside(name, command, (*FLOORS, "predict", DEMO / "face", source, f"{out}-floor")))
-        for folder in (out, f"{out}-floor"):
-            shutil.rmtree(folder)
+    rows = [predict_beside_floor(name, DEMO / "face", source, scratch / "out") for name, source in sources.items()]
     show("coal-run predict; the floor decodes, infers and encodes", [HEADING, *rows])
 
 
@@ -207,11 +210,7 @@ def belts(scratch: Path) -> None:
         if not (source := scratch / f"belt-{minutes}min.mp4").exists():
             write_belt_video(source, round(60 * minutes), seed=80, width=704, height=396)
         for name, *options in (("belt",), ("belt-profile", "--config", site, "--camera", "simulated belt")):
-            command = "coal-run", "predict", DEMO / name, source, "-o", out, *options
-            floor = *FLOORS, "predict", DEMO / name, source, f"{out}-floor"
-            rows.append(beside(f"predict {name}, {minutes} min", command, floor))
-            for folder in (out, f"{out}-floor"):
-                shutil.rmtree(folder)
+            rows.append(predict_beside_floor(f"predict {name}, {minutes} min", DEMO / name, source, out, *options))
     show("A belt's objects and profile; the floor decodes, infers and encodes", [HEADING, *rows])
 
 
