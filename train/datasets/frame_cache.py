@@ -42,5 +42,5 @@ class FrameCache:
             self._file.readinto(array.data)
         return array
 
-    def stack(self, indices: Iterable[int]) -> np.ndarray:
+    def stack(self, indices: Iterable[int | np.integer]) -> np.ndarray:
         return np.stack([self[index] for index in indices])

@@ -72,7 +72,7 @@ class ClassGanTraining(TrainingTask):
 
     def batch(self, rng: np.random.Generator, done: float) -> tuple[np.ndarray, ...]:
         labels = self._draw_labels(rng)
-        pictures = self._pictures.stack(int(rng.choice(self._members[label])) for label in labels)
+        pictures = self._pictures.stack(rng.choice(self._members[label]) for label in labels)
         return pictures, labels, rng.integers(2**62, size=1)
 
     def _verdict(self, signal: Tensor, labels: Tensor, real: bool) -> Tensor:
